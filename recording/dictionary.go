@@ -1,0 +1,118 @@
+package recording
+
+// StringID indexes [File.Strings]. ID 0 is the empty string. Two IDs may stand
+// for the same text, so group by the text.
+type StringID uint32
+
+// OpID indexes [File.Ops]. Two IDs may stand for equal values.
+type OpID uint32
+
+// Op is what the rows of [Work] that repeat one operation have in common.
+type Op struct {
+	_    struct{} `ww:"8"`
+	Kind OpKind   `ww:"1"`
+
+	// For kernels. Name is the symbol as CUPTI gave it, often mangled.
+	Name               StringID `ww:"2"`
+	GridX              uint32   `ww:"3"`
+	GridY              uint32   `ww:"4"`
+	GridZ              uint32   `ww:"5"`
+	BlockX             uint32   `ww:"6"`
+	BlockY             uint32   `ww:"7"`
+	BlockZ             uint32   `ww:"8"`
+	ClusterX           uint32   `ww:"9"`
+	ClusterY           uint32   `ww:"10"`
+	ClusterZ           uint32   `ww:"11"`
+	Registers          uint32   `ww:"12"` // per thread
+	StaticSharedBytes  uint32   `ww:"13"` // per block
+	DynamicSharedBytes uint32   `ww:"14"` // per block
+	LocalBytes         uint32   `ww:"15"` // per thread
+
+	// For copies. Memsets have only To.
+	Direction Direction `ww:"16"`
+	From      Memory    `ww:"17"`
+	To        Memory    `ww:"18"`
+}
+
+// OpKind is the sort of an [Op].
+type OpKind uint8
+
+// The kinds of operation.
+const (
+	OpKernel OpKind = 1
+	OpCopy   OpKind = 2
+	OpMemset OpKind = 3
+	OpGraph  OpKind = 4 // a whole graph launch, recorded without its nodes
+)
+
+// Direction is where a copy goes. Zero is unknown.
+type Direction uint8
+
+// The directions. CUDA arrays count as device memory.
+const (
+	HostToDevice   Direction = 1
+	DeviceToHost   Direction = 2
+	DeviceToDevice Direction = 3
+	HostToHost     Direction = 4
+	PeerToPeer     Direction = 5
+)
+
+// Memory is the sort of memory at one end of a copy. Zero is unknown.
+type Memory uint8
+
+// The sorts of memory.
+const (
+	MemoryPageable Memory = 1
+	MemoryPinned   Memory = 2
+	MemoryDevice   Memory = 3
+	MemoryArray    Memory = 4
+	MemoryManaged  Memory = 5
+)
+
+// FunctionID indexes [File.Functions].
+type FunctionID uint32
+
+// Function is a function of the CUDA runtime or driver.
+type Function struct {
+	_     struct{}  `ww:"9"`
+	Name  StringID  `ww:"1"`
+	Class CallClass `ww:"2"`
+}
+
+// CallClass is what a [Function] is for.
+type CallClass uint8
+
+// The classes of function.
+const (
+	CallOther       CallClass = 0
+	CallLaunch      CallClass = 1 // launches a kernel
+	CallGraphLaunch CallClass = 2
+	CallCopy        CallClass = 3
+	CallMemset      CallClass = 4
+	CallSynchronize CallClass = 5
+	CallAllocate    CallClass = 6 // allocates, maps or frees memory
+)
+
+// StreamID indexes [File.Streams].
+type StreamID uint32
+
+// Stream is a CUDA stream. Context and Number are CUPTI's numbers, which are
+// unique within the process.
+type Stream struct {
+	_       struct{}  `ww:"10"`
+	Process ProcessID `ww:"1"`
+	Device  DeviceID  `ww:"2"`
+	Context uint32    `ww:"3"`
+	Number  uint32    `ww:"4"`
+}
+
+// ThreadID indexes [File.Threads].
+type ThreadID uint32
+
+// Thread is a host thread. TID is the operating system's number for it, or 0
+// for something that belongs to no one thread.
+type Thread struct {
+	_       struct{}  `ww:"11"`
+	Process ProcessID `ww:"1"`
+	TID     uint32    `ww:"2"`
+}

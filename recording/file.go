@@ -1,0 +1,144 @@
+package recording
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+
+	"github.com/wattwarp/wattwarp/internal/chunk"
+)
+
+var (
+	// ErrNotRecording means that the file is something else, or ends before it
+	// says anything.
+	ErrNotRecording = errors.New("not a wattwarp recording")
+	// ErrNewerFormat means that a later release wrote the file.
+	ErrNewerFormat = errors.New("recording is in a newer format")
+	// ErrDamaged means that one chunk is unreadable. The others may be sound.
+	ErrDamaged = chunk.ErrCorrupt
+)
+
+// File is an open recording. Every ID in it, and in the rows read from it, is a
+// valid index into its slice here. It is safe for concurrent use as long as
+// its fields are only read.
+type File struct {
+	Run       Run
+	Processes []Process
+	Devices   []Device
+	Notes     []Note
+
+	Strings   []string
+	Ops       []Op
+	Functions []Function
+	Streams   []Stream
+	Threads   []Thread
+
+	// DamagedBytes counts what Open had to skip. A cut-off end is not damage:
+	// it shows as a Run that is not Finished.
+	DamagedBytes int64
+
+	r      io.ReaderAt
+	closer io.Closer
+	index  map[chunk.Kind][]located
+	limits chunk.Limits
+}
+
+// located is a chunk's header and the offset of its payload.
+type located struct {
+	chunk.Header
+	offset int64
+}
+
+// Open opens a recording. A file that is cut short, or still being written,
+// opens with all its whole chunks.
+func Open(path string) (*File, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	f, err := open(file)
+	if err != nil {
+		return nil, errors.Join(fmt.Errorf("%s: %w", path, err), file.Close())
+	}
+	f.closer = file
+	return f, nil
+}
+
+func open(file *os.File) (*File, error) {
+	info, err := file.Stat()
+	switch {
+	case err != nil:
+		return nil, err
+	case info.IsDir():
+		return nil, fmt.Errorf("%w: it is a folder; name a .ww file in it", ErrNotRecording)
+	case !info.Mode().IsRegular():
+		return nil, fmt.Errorf("%w: it is a pipe or a device; save it to a file first", ErrNotRecording)
+	}
+	return NewFile(file, info.Size())
+}
+
+// NewFile opens the recording in the first size bytes of r.
+func NewFile(r io.ReaderAt, size int64) (*File, error) {
+	head := make([]byte, min(size, chunk.FileHeaderSize))
+	if err := readAt(r, head, 0); err != nil {
+		return nil, err
+	}
+	if err := checkFileHeader(head); err != nil {
+		return nil, err
+	}
+	f := &File{r: r, Strings: []string{""}, index: map[chunk.Kind][]located{}}
+	if err := newLoader(f, size).scan(); err != nil {
+		return nil, err
+	}
+	return f, nil
+}
+
+func checkFileHeader(head []byte) error {
+	switch {
+	case len(head) == 0:
+		return fmt.Errorf("%w: the file is empty", ErrNotRecording)
+	case len(head) < chunk.FileHeaderSize && strings.HasPrefix(chunk.Magic, string(head[:min(len(head), len(chunk.Magic))])):
+		return fmt.Errorf("%w: it is cut short within its header; copy it again", ErrNotRecording)
+	case bytes.HasPrefix(head, []byte(chunk.Magic)):
+		if v := binary.LittleEndian.Uint32(head[len(chunk.Magic):]); v > chunk.Version {
+			return fmt.Errorf("%w: version %d, and this release reads up to %d; upgrade wattwarp", ErrNewerFormat, v, chunk.Version)
+		}
+		return nil
+	case bytes.Contains(head, []byte("WWR")):
+		return fmt.Errorf("%w: it was altered as if it were text; copy it again in binary mode", ErrNotRecording)
+	case bytes.HasPrefix(head, []byte("\x1f\x8b")), bytes.HasPrefix(head, []byte("\x28\xb5\x2f\xfd")), bytes.HasPrefix(head, []byte("PK\x03\x04")):
+		return fmt.Errorf("%w: it is compressed; unpack it first", ErrNotRecording)
+	}
+	return fmt.Errorf("%w: make one with `wattwarp record -- COMMAND`", ErrNotRecording)
+}
+
+// Close releases the file that Open opened.
+func (f *File) Close() error {
+	if f.closer == nil {
+		return nil
+	}
+	return f.closer.Close()
+}
+
+// readAt fills b. Unlike r.ReadAt, it never reports EOF along with success.
+func readAt(r io.ReaderAt, b []byte, offset int64) error {
+	if n, err := r.ReadAt(b, offset); n < len(b) {
+		return fmt.Errorf("read at byte %d: %w", offset, err)
+	}
+	return nil
+}
+
+func (f *File) payload(c located) ([]byte, error) {
+	b := make([]byte, c.Size)
+	if err := readAt(f.r, b, c.offset); err != nil {
+		return nil, err
+	}
+	if !c.Holds(b) {
+		return nil, fmt.Errorf("%w: wrong checksum", ErrDamaged)
+	}
+	return b, nil
+}

@@ -1,0 +1,186 @@
+package recording
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"reflect"
+
+	"github.com/wattwarp/wattwarp/internal/chunk"
+)
+
+// loader scans a file's chunk headers, indexes the tables and loads the rest.
+type loader struct {
+	*File
+	size int64
+	// budget is the memory left for what is loaded. It keeps a small crafted
+	// file from unpacking into gigabytes.
+	budget int64
+	hasRun bool
+	latest int64
+}
+
+func newLoader(f *File, size int64) *loader {
+	return &loader{File: f, size: size, budget: 128<<20 + 200*size}
+}
+
+func (l *loader) scan() error {
+	head := make([]byte, chunk.HeaderSize)
+	for at := int64(chunk.FileHeaderSize); at+chunk.HeaderSize <= l.size; {
+		if err := readAt(l.r, head, at); err != nil {
+			return err
+		}
+		h, err := chunk.ParseHeader(head)
+		if err != nil {
+			next, err := l.findSync(at + 1)
+			if err != nil {
+				return err
+			}
+			l.DamagedBytes += next - at
+			at = next
+			continue
+		}
+		c := located{h, at + chunk.HeaderSize}
+		if at = c.offset + int64(h.Size); at > l.size {
+			break
+		}
+		if err := l.load(c); errors.Is(err, ErrDamaged) {
+			l.DamagedBytes += chunk.HeaderSize + int64(h.Size)
+		} else if err != nil {
+			return err
+		}
+		if l.budget < 0 {
+			return fmt.Errorf("%w: its dictionaries unpack to far more than a recording of this size holds", ErrNotRecording)
+		}
+	}
+	if !l.hasRun {
+		return fmt.Errorf("%w: it is cut short or damaged before its first chunk ends; copy it again", ErrNotRecording)
+	}
+	if !l.Run.Finished {
+		l.Run.End = max(l.Run.Start, l.latest)
+	}
+	l.limits = l.currentLimits()
+	return nil
+}
+
+// findSync returns the offset of the next sync word, or the size of the file.
+func (l *loader) findSync(at int64) (int64, error) {
+	window := make([]byte, 4096)
+	for ; at+chunk.HeaderSize <= l.size; at += int64(len(window) - len(chunk.Sync)) {
+		b := window[:min(int64(len(window)), l.size-at)]
+		if err := readAt(l.r, b, at); err != nil {
+			return 0, err
+		}
+		if i := bytes.Index(b, []byte(chunk.Sync)); i >= 0 {
+			return at + int64(i), nil
+		}
+	}
+	return l.size, nil
+}
+
+func (l *loader) currentLimits() chunk.Limits {
+	return chunk.Limits{
+		reflect.TypeFor[ProcessID]():  len(l.Processes),
+		reflect.TypeFor[DeviceID]():   len(l.Devices),
+		reflect.TypeFor[StringID]():   len(l.Strings),
+		reflect.TypeFor[OpID]():       len(l.Ops),
+		reflect.TypeFor[FunctionID](): len(l.Functions),
+		reflect.TypeFor[StreamID]():   len(l.Streams),
+		reflect.TypeFor[ThreadID]():   len(l.Threads),
+	}
+}
+
+func (l *loader) load(c located) error {
+	switch c.Kind {
+	case chunk.KindRun:
+		run, err := loadJSON[Run](l, c)
+		if err != nil {
+			return err
+		}
+		if run.Start < 0 || run.Finished && run.End < run.Start {
+			return ErrDamaged
+		}
+		l.Run, l.hasRun = run, true
+		return nil
+	case chunk.KindProcess:
+		return loadEntry(l, c, &l.Processes)
+	case chunk.KindDevice:
+		return loadEntry(l, c, &l.Devices)
+	case chunk.KindNote:
+		note, err := loadJSON[Note](l, c)
+		if err == nil {
+			l.Notes = append(l.Notes, note)
+		}
+		return err
+	case chunk.KindStrings:
+		return l.loadStrings(c)
+	case chunk.SchemaOf[Op]().Kind:
+		return loadDictionary(l, c, &l.Ops)
+	case chunk.SchemaOf[Function]().Kind:
+		return loadDictionary(l, c, &l.Functions)
+	case chunk.SchemaOf[Stream]().Kind:
+		return loadDictionary(l, c, &l.Streams)
+	case chunk.SchemaOf[Thread]().Kind:
+		return loadDictionary(l, c, &l.Threads)
+	}
+	l.index[c.Kind] = append(l.index[c.Kind], c)
+	if c.Kind >= chunk.SchemaOf[Work]().Kind && c.Kind <= chunk.SchemaOf[Status]().Kind {
+		l.latest = max(l.latest, c.Last)
+	}
+	return nil
+}
+
+func loadJSON[T any](l *loader, c located) (v T, err error) {
+	payload, err := l.payload(c)
+	if err != nil {
+		return v, err
+	}
+	size, err := chunk.DecodeJSON(payload, &v)
+	l.budget -= int64(size)
+	return v, err
+}
+
+// loadEntry loads a process or device. A later chunk replaces an earlier one
+// with the same ID.
+func loadEntry[T any](l *loader, c located, list *[]T) error {
+	entry, err := loadJSON[T](l, c)
+	switch n := int64(len(*list)); {
+	case err != nil:
+		return err
+	case c.First == n:
+		*list = append(*list, entry)
+	case c.First >= 0 && c.First < n:
+		(*list)[c.First] = entry
+	default:
+		return ErrDamaged
+	}
+	return nil
+}
+
+func (l *loader) loadStrings(c located) error {
+	if c.First != int64(len(l.Strings)) {
+		return ErrDamaged
+	}
+	payload, err := l.payload(c)
+	if err != nil {
+		return err
+	}
+	list, size, err := chunk.DecodeStrings(payload, int(c.Rows))
+	l.budget -= int64(size + 16*len(list))
+	l.Strings = append(l.Strings, list...)
+	return err
+}
+
+func loadDictionary[T any](l *loader, c located, list *[]T) error {
+	if c.First != int64(len(*list)) {
+		return ErrDamaged
+	}
+	payload, err := l.payload(c)
+	if err != nil {
+		return err
+	}
+	rows, err := chunk.SchemaOf[T]().Decode(nil, c.Header, payload, l.currentLimits())
+	l.budget -= int64(len(rows)) * int64(reflect.TypeFor[T]().Size())
+	*list = append(*list, rows...)
+	return err
+}

@@ -1,0 +1,84 @@
+package recording
+
+// Run describes the recording as a whole.
+type Run struct {
+	// Writer is the program that wrote the file, with its version.
+	Writer string `json:"writer"`
+	Host   string `json:"host"`
+	// Rank is the recorder's own rank in its job, or -1.
+	Rank    int      `json:"rank"`
+	Command []string `json:"command"`
+	Start   int64    `json:"start"`
+	// End is when the command ended. In an unfinished file it is the latest
+	// time that any row has.
+	End int64 `json:"end"`
+	// Finished is false if the recorder was killed or is still running, or the
+	// file was cut short.
+	Finished bool `json:"finished"`
+	// ExitStatus is the command's, as a shell shows it: 128+N for signal N.
+	// It means nothing unless Finished.
+	ExitStatus int `json:"exit_status"`
+	// BufferBytes is the size of each process's transport buffer.
+	BufferBytes int64 `json:"buffer_bytes"`
+}
+
+// ProcessID indexes [File.Processes].
+type ProcessID uint32
+
+// Process is one process that used CUDA or NVTX. A process that replaces its
+// image with exec appears once for each image that did.
+type Process struct {
+	PID  int    `json:"pid"`
+	Name string `json:"name"`
+	// Rank is the process's rank in its job, or -1.
+	Rank  int   `json:"rank"`
+	Start int64 `json:"start"`
+	// End is 0 while the process is running.
+	End    int64  `json:"end"`
+	Ending Ending `json:"ending"`
+	// CUDA is whether the process initialized CUDA.
+	CUDA bool `json:"cuda"`
+	// CUPTI is the path of the library that traced the process, or "" if it
+	// was not traced, and CUPTIVersion is what cuptiGetVersion said.
+	CUPTI        string `json:"cupti"`
+	CUPTIVersion int    `json:"cupti_version"`
+}
+
+// Ending says how the recording of a process ended. The empty value means that
+// the file ends first.
+type Ending string
+
+// The endings. Only EndingClean vouches for the process's last records.
+const (
+	EndingClean    Ending = "clean"    // it handed over everything, then exited
+	EndingAbrupt   Ending = "abrupt"   // a signal, _exit or exec
+	EndingDetached Ending = "detached" // it outlived the command
+	EndingCorrupt  Ending = "corrupt"  // its transport buffer was overwritten
+)
+
+// DeviceID indexes [File.Devices].
+type DeviceID uint32
+
+// Device is a GPU, or a MIG instance, that the run used.
+type Device struct {
+	UUID string `json:"uuid"`
+	Name string `json:"name"`
+	// Index is the CUDA device number in the first process that used it.
+	Index int `json:"index"`
+	// Card is the UUID of the physical card if the device is a MIG instance.
+	// Its power, energy and status are then the whole card's.
+	Card string `json:"card,omitempty"`
+	// The rest is zero where the driver did not say.
+	ComputeMajor         int    `json:"compute_major"`
+	ComputeMinor         int    `json:"compute_minor"`
+	Multiprocessors      int    `json:"multiprocessors"`
+	MemoryBytes          uint64 `json:"memory_bytes"`
+	PowerLimitMilliwatts uint32 `json:"power_limit_mw"`
+	Driver               string `json:"driver"`
+}
+
+// Note is something that went wrong while recording, in words for the user.
+type Note struct {
+	Time int64  `json:"time"`
+	Text string `json:"text"`
+}

@@ -1,0 +1,146 @@
+package recording
+
+// Row is any type that a recording has a table of.
+type Row interface {
+	Work | Call | Marker | Overhead | ContextEvent | Loss | Clock | Power | Energy | Status
+}
+
+// Work is one kernel, copy, memset or whole graph that ran on a GPU.
+type Work struct {
+	_        struct{} `ww:"16"`
+	Duration int64    `ww:"1,duration"`
+	Start    int64    `ww:"2,time"`
+	Bytes    uint64   `ww:"3"` // copied or set
+	// Node and Graph are CUPTI's numbers, or 0 outside a graph.
+	Node   uint64   `ww:"4,delta"`
+	Graph  uint32   `ww:"5"`
+	Op     OpID     `ww:"6"`
+	Stream StreamID `ww:"7"`
+	// Correlation is that of the [Call] in the same process that launched the
+	// work. All the nodes of one graph launch share it.
+	Correlation uint32 `ww:"8,delta"`
+	Timing      Timing `ww:"9"`
+}
+
+// Timing says whether the times of a [Work] can be used. Where they cannot,
+// Duration is 0 and Start is when the recorder learnt of the work.
+type Timing uint8
+
+// The states of timing.
+const (
+	TimingValid      Timing = 0
+	TimingInvalid    Timing = 1 // CUPTI gave zero or absurd times
+	TimingUnfinished Timing = 2 // queued or running when its process ended
+)
+
+// Call is one call of a CUDA function on the host.
+type Call struct {
+	_           struct{}   `ww:"17"`
+	Duration    int64      `ww:"1,duration"`
+	Start       int64      `ww:"2,time"`
+	Function    FunctionID `ww:"3"`
+	Thread      ThreadID   `ww:"4"`
+	Correlation uint32     `ww:"5,delta"`
+	Result      uint32     `ww:"6"` // the CUDA error code
+}
+
+// Marker is one NVTX call.
+type Marker struct {
+	_    struct{} `ww:"18"`
+	Time int64    `ww:"1,time"`
+	// ID pairs the two ends of a range. For a push or a pop it is the depth on
+	// the thread's stack for the domain, from 0; for a start or an end it is a
+	// number that is unique within the process.
+	ID     uint64     `ww:"2,delta"`
+	Thread ThreadID   `ww:"3"`
+	Name   StringID   `ww:"4"` // empty for a pop or an end
+	Domain StringID   `ww:"5"` // empty for the default domain
+	Kind   MarkerKind `ww:"6"`
+}
+
+// MarkerKind is the sort of a [Marker].
+type MarkerKind uint8
+
+// The kinds of marker.
+const (
+	MarkerPush       MarkerKind = 1
+	MarkerPop        MarkerKind = 2
+	MarkerStart      MarkerKind = 3
+	MarkerEnd        MarkerKind = 4 // possibly on another thread than the start
+	MarkerMark       MarkerKind = 5
+	MarkerThreadName MarkerKind = 6
+)
+
+// Overhead is host time that went to the profiler or to the driver's
+// housekeeping.
+type Overhead struct {
+	_        struct{}     `ww:"19"`
+	Duration int64        `ww:"1,duration"`
+	Start    int64        `ww:"2,time"`
+	Thread   ThreadID     `ww:"3"`
+	Kind     OverheadKind `ww:"4"`
+}
+
+// OverheadKind is the cause of an [Overhead]. Zero is unknown.
+type OverheadKind uint8
+
+// The causes of overhead. The last three occur without a profiler too.
+const (
+	OverheadStartup         OverheadKind = 1 // wattwarp sets up tracing or a sampler
+	OverheadFlush           OverheadKind = 2 // wattwarp collects records from CUPTI
+	OverheadCUPTIFlush      OverheadKind = 3
+	OverheadInstrumentation OverheadKind = 4 // CUPTI patches a kernel
+	OverheadCUPTIResource   OverheadKind = 5 // CUPTI allocates or frees
+	OverheadCompile         OverheadKind = 6 // the driver compiles PTX
+	OverheadModuleLoad      OverheadKind = 7 // the driver loads code
+	OverheadQueueFull       OverheadKind = 8 // a launch waits for room in the GPU's queue
+)
+
+// ContextEvent is the creation or destruction of a CUDA context.
+type ContextEvent struct {
+	_       struct{}      `ww:"20"`
+	Time    int64         `ww:"1,time"`
+	Process ProcessID     `ww:"2"`
+	Device  DeviceID      `ww:"3"`
+	Context uint32        `ww:"4"`
+	Change  ContextChange `ww:"5"`
+}
+
+// ContextChange is what happened in a [ContextEvent].
+type ContextChange uint8
+
+// The changes to a context.
+const (
+	ContextCreated   ContextChange = 1
+	ContextDestroyed ContextChange = 2
+)
+
+// Loss counts records that are missing from the recording, and gives the span
+// in which they were dropped.
+type Loss struct {
+	_        struct{}  `ww:"21"`
+	Duration int64     `ww:"1,duration"`
+	Start    int64     `ww:"2,time"`
+	Records  uint64    `ww:"3"`
+	Bytes    uint64    `ww:"4"` // the room that they needed, for LostInBuffer
+	Stage    LossStage `ww:"5"`
+	PID      uint32    `ww:"6"` // 0 if they came from no one process
+}
+
+// LossStage is where records were lost.
+type LossStage uint8
+
+// The stages, in the order that a record passes them.
+const (
+	LostInCUPTI     LossStage = 1
+	LostInBuffer    LossStage = 2 // the transport buffer was full
+	LostInCollector LossStage = 3 // the record made no sense
+	LostOnDisk      LossStage = 4 // the file could not be written
+)
+
+// Clock pairs the monotonic clock with the wall clock.
+type Clock struct {
+	_        struct{} `ww:"22"`
+	Time     int64    `ww:"1,time"`
+	UnixNano int64    `ww:"2,delta"`
+}
