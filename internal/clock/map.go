@@ -1,0 +1,116 @@
+package clock
+
+import "math"
+
+const (
+	// maxDrift is the fastest that one honest clock runs from another. A
+	// larger change between two sync points is a step.
+	maxDrift = 2e-3
+	// maxBracket is the longest that a reading may take and still be used.
+	maxBracket = 200_000
+	// spacing is the least time between sync points, so that the error of a
+	// reading is small beside the drift that it measures.
+	spacing = 50_000_000
+	// maxPoints bounds memory. Old points are thinned, never all dropped, since
+	// a kernel may have started long ago.
+	maxPoints = 1024
+)
+
+// Map converts another clock's times to the host's by offset and drift,
+// interpolated between sync points. It follows steps in either direction. The
+// zero Map takes the clocks to be the same.
+type Map struct {
+	points  []point
+	differs bool
+}
+
+type point struct {
+	host, other int64
+	stepped     bool // since the point before
+}
+
+// Add adds a sync point. Points that are out of order, too loose or too soon
+// are ignored.
+func (m *Map) Add(s Sync) {
+	p := point{host: s.Host(), other: s.Other}
+	if s.Before <= s.Other && s.Other <= s.After {
+		p.host = s.Other // As far as can be told, it is the same clock.
+	} else if s.After-s.Before > maxBracket && len(m.points) > 0 {
+		return
+	}
+	if n := len(m.points); n > 0 {
+		last := m.points[n-1]
+		elapsed := p.host - last.host
+		p.stepped = math.Abs(float64(p.other-last.other-elapsed)) > maxBracket+maxDrift*float64(elapsed)
+		if elapsed <= 0 || elapsed < spacing && !p.stepped {
+			return
+		}
+	}
+	m.differs = m.differs || p.host != p.other
+	if m.points = append(m.points, p); len(m.points) == maxPoints {
+		m.thin()
+	}
+}
+
+// thin drops every second point in the older half, keeping both ends of a step
+// unless steps are all there is.
+func (m *Map) thin() {
+	kept := m.points[:0]
+	for i, p := range m.points {
+		if i%2 == 0 || i >= maxPoints/2 || p.stepped || m.points[i+1].stepped {
+			kept = append(kept, p)
+		}
+	}
+	if len(kept) == maxPoints {
+		kept = kept[:copy(kept, kept[maxPoints/2:])]
+	}
+	m.points = kept
+}
+
+// Host converts a time that has already passed. After a backward step some
+// times occur twice, and the later occurrence is taken.
+func (m *Map) Host(other int64) int64 {
+	if !m.differs {
+		return other
+	}
+	return m.convert(other)
+}
+
+func (m *Map) convert(other int64) int64 {
+	// Callers add a point just before they convert, so the present is near the
+	// last point, and a time that would be far beyond it is from before a step.
+	const slack = 4 * spacing
+	newest := m.points[len(m.points)-1]
+	ceiling := newest.host + slack
+	for hi := len(m.points) - 1; hi >= 0; {
+		lo := hi
+		for lo > 0 && !m.points[lo].stepped && m.points[lo].other > other {
+			lo--
+		}
+		if lo == hi && lo > 0 && !m.points[lo].stepped {
+			lo-- // Past the end of this stretch: carry its last drift forward.
+		}
+		host := m.points[lo].toward(m.points[min(lo+1, hi)], other)
+		for lo > 0 && !m.points[lo].stepped {
+			if host <= ceiling {
+				return host
+			}
+			lo--
+		}
+		if host <= ceiling && (lo == 0 || host >= m.points[lo-1].host) {
+			return host
+		}
+		ceiling, hi = m.points[lo].host, lo-1
+	}
+	return newest.toward(newest, other)
+}
+
+// toward maps other by the line from p through q.
+func (p point) toward(q point, other int64) int64 {
+	since := other - p.other
+	if q.other == p.other {
+		return p.host + since
+	}
+	drift := float64((q.host-p.host)-(q.other-p.other)) / float64(q.other-p.other)
+	return p.host + since + int64(drift*float64(since))
+}

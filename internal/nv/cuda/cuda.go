@@ -1,0 +1,125 @@
+// Package cuda binds the parts of the CUDA driver API that wattwarp needs to
+// list devices and to run its built-in kernels.
+package cuda
+
+import (
+	"fmt"
+	"unsafe"
+
+	"github.com/wattwarp/wattwarp/internal/dl"
+)
+
+const (
+	attributeMultiprocessors = 16
+	attributeMajor           = 75
+	attributeMinor           = 76
+)
+
+// Error is a failure of a driver function.
+type Error struct {
+	Function string
+	Code     int32
+	text     string
+}
+
+func (e *Error) Error() string {
+	return fmt.Sprintf("%s: %s (CUDA error %d)", e.Function, e.text, e.Code)
+}
+
+// Driver is the loaded driver library. It is safe for concurrent use.
+type Driver struct{ lib *dl.Library }
+
+// Load loads the driver library without initializing it.
+func Load() (*Driver, error) {
+	lib, err := dl.Open("libcuda.so.1")
+	if err != nil {
+		return nil, fmt.Errorf("load the CUDA driver: %w", err)
+	}
+	return &Driver{lib}, nil
+}
+
+//go:uintptrescapes
+func (d *Driver) call(function string, args ...uintptr) error {
+	code, err := d.lib.Call(function, args...)
+	if err != nil || code == 0 {
+		return err
+	}
+	var text *byte
+	if _, err := d.lib.Call("cuGetErrorString", uintptr(code), uintptr(unsafe.Pointer(&text))); err != nil || text == nil {
+		text = dl.CString("failed")
+	}
+	return &Error{function, code, dl.String(text)}
+}
+
+// Path returns the library's file.
+func (d *Driver) Path() string { return d.lib.Path("cuInit") }
+
+// Version is a CUDA version as 1000 × major + 10 × minor.
+type Version int
+
+// Major returns the major version.
+func (v Version) Major() int { return int(v) / 1000 }
+
+func (v Version) String() string { return fmt.Sprintf("%d.%d", v.Major(), v%1000/10) }
+
+// Version returns the newest CUDA version that the driver supports.
+func (d *Driver) Version() (Version, error) {
+	var v int32
+	err := d.call("cuDriverGetVersion", uintptr(unsafe.Pointer(&v)))
+	return Version(v), err
+}
+
+// Device is a GPU or MIG instance that CUDA_VISIBLE_DEVICES lets through.
+type Device struct {
+	Index           int
+	UUID            string // without a "GPU-" or "MIG-" prefix
+	Name            string
+	Major, Minor    int
+	Multiprocessors int
+}
+
+// FormatUUID returns a UUID's usual text.
+func FormatUUID(u [16]byte) string {
+	return fmt.Sprintf("%x-%x-%x-%x-%x", u[:4], u[4:6], u[6:8], u[8:10], u[10:])
+}
+
+// Devices initializes the driver and lists the devices.
+func (d *Driver) Devices() ([]Device, error) {
+	if err := d.call("cuInit", 0); err != nil {
+		return nil, err
+	}
+	var count int32
+	if err := d.call("cuDeviceGetCount", uintptr(unsafe.Pointer(&count))); err != nil {
+		return nil, err
+	}
+	devices := make([]Device, count)
+	for i := range devices {
+		var err error
+		if devices[i], err = d.device(i); err != nil {
+			return nil, err
+		}
+	}
+	return devices, nil
+}
+
+func (d *Driver) device(index int) (Device, error) {
+	var uuid [16]byte
+	var name [256]byte
+	if err := d.call("cuDeviceGetUuid_v2", uintptr(unsafe.Pointer(&uuid)), uintptr(index)); err != nil {
+		return Device{}, err
+	}
+	if err := d.call("cuDeviceGetName", uintptr(unsafe.Pointer(&name)), uintptr(len(name)-1), uintptr(index)); err != nil {
+		return Device{}, err
+	}
+	dev := Device{Index: index, UUID: FormatUUID(uuid), Name: dl.String(&name[0])}
+	for attribute, field := range map[uintptr]*int{
+		attributeMajor: &dev.Major, attributeMinor: &dev.Minor, attributeMultiprocessors: &dev.Multiprocessors,
+	} {
+		var v int32
+		if err := d.call("cuDeviceGetAttribute", uintptr(unsafe.Pointer(&v)), attribute, uintptr(index)); err != nil {
+			return Device{}, err
+		}
+		*field = int(v)
+	}
+	return dev, nil
+}

@@ -1,0 +1,106 @@
+// Package cupti finds NVIDIA's CUPTI library and binds the parts of it that run
+// in wattwarp's own process. Tracing is the agent's job.
+package cupti
+
+import (
+	"debug/elf"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"regexp"
+	"runtime"
+	"strconv"
+
+	"github.com/wattwarp/wattwarp/internal/nv/cuda"
+)
+
+// Version is what cuptiGetVersion returns: a small serial number up to CUDA 12,
+// and 10000 × major + 100 × minor + update from 13 on.
+type Version int
+
+// The versions at which something changes.
+const (
+	// Version 18 is shared by CUDA 11.8, 12.0 and 12.1; CheckFile tells them apart.
+	oldestTraced Version = 18
+	first13      Version = 130000
+	firstUnknown Version = 140000
+)
+
+// Major returns the CUDA major version.
+func (v Version) Major() int {
+	switch {
+	case v >= first13:
+		return int(v) / 10000
+	case v >= oldestTraced:
+		return 12
+	}
+	return 11
+}
+
+func (v Version) String() string {
+	switch {
+	case v >= first13:
+		return fmt.Sprintf("%d.%d", v/10000, v/100%100)
+	case v >= 27:
+		return "12.9"
+	case v >= 20:
+		return fmt.Sprintf("12.%d", v-18)
+	case v >= oldestTraced:
+		return "12.0/12.1"
+	}
+	return "11 or older"
+}
+
+// Check says why this version cannot trace under the driver, or returns nil.
+func (v Version) Check(driver cuda.Version) error { return checkMajor(v.Major(), driver) }
+
+func checkMajor(major int, driver cuda.Version) error {
+	switch {
+	case major < oldestTraced.Major():
+		return errors.New("it is older than CUDA 12.0")
+	case major >= firstUnknown.Major():
+		return fmt.Errorf("it is from CUDA %d, whose records this release of wattwarp does not know", major)
+	case driver != 0 && major > driver.Major():
+		return fmt.Errorf("it is from CUDA %d, and the driver supports only up to %s", major, driver)
+	}
+	return nil
+}
+
+var sonameMajor = regexp.MustCompile(`\.so\.(\d{1,2})(\.|$)`)
+
+// CheckFile says why the library is not worth loading into a program, judging
+// by its ELF header alone. What it cannot read it lets pass: the loader has the
+// last word.
+func CheckFile(path string, driver cuda.Version) error {
+	name := path
+	if filepath.IsAbs(path) {
+		file, err := elf.Open(path)
+		if err != nil {
+			return nil //nolint:nilerr // See above.
+		}
+		defer file.Close()
+		if want := map[string]elf.Machine{"amd64": elf.EM_X86_64, "arm64": elf.EM_AARCH64}[runtime.GOARCH]; file.Machine != want {
+			return errors.New("it is for another processor")
+		}
+		if names, _ := file.DynString(elf.DT_SONAME); len(names) > 0 {
+			name = names[0]
+		}
+	}
+	if m := sonameMajor.FindStringSubmatch(filepath.Base(name)); m != nil {
+		major, _ := strconv.Atoi(m[1])
+		return checkMajor(major, driver)
+	}
+	return nil
+}
+
+// Remedy says how to get a CUPTI that suits the driver.
+func Remedy(driver cuda.Version) string {
+	if driver != 0 && driver.Major() < oldestTraced.Major() {
+		return fmt.Sprintf("the driver supports only CUDA %s; upgrade it to release 525 or later", driver)
+	}
+	wheel, major := "'nvidia-cuda-cupti==13.*'", 13
+	if driver.Major() == 12 {
+		wheel, major = "nvidia-cuda-cupti-cu12", 12
+	}
+	return fmt.Sprintf("install CUPTI %d (pip install %s, or the CUDA toolkit), or name yours with --cupti", major, wheel)
+}

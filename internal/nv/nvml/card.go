@@ -1,0 +1,178 @@
+package nvml
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"unsafe"
+)
+
+const (
+	clockSM           = 1
+	clockMemory       = 2
+	temperatureGPU    = 0
+	totalPowerSamples = 0
+	fieldPowerInstant = 186
+	valueDouble       = 0
+	valueUint32       = 1
+	memoryVersion2    = uint32(unsafe.Sizeof(memoryV2{})) | 2<<24
+)
+
+type rawSample struct {
+	timeStamp   uint64
+	sampleValue uint64
+}
+
+type fieldValue struct {
+	fieldID    uint32 `c:"fieldId"`
+	_          [20]byte
+	valueType  uint32
+	nvmlReturn int32
+	value      uint64
+}
+
+type memoryV1 struct {
+	total, _, used uint64
+}
+
+type memoryV2 struct {
+	version           uint32
+	total, _, _, used uint64
+}
+
+type processInfo struct {
+	pid uint32
+	_   [2]uint64
+}
+
+// Card is a physical GPU.
+type Card struct {
+	l      *Library
+	handle uintptr
+}
+
+// UUID returns the card's UUID, with its "GPU-" prefix.
+func (c Card) UUID() (string, error) { return c.l.text("nvmlDeviceGetUUID", c.handle) }
+
+// Name returns the card's product name.
+func (c Card) Name() (string, error) { return c.l.text("nvmlDeviceGetName", c.handle) }
+
+func get[T any](c Card, function string) (v T, err error) {
+	err = c.l.call(function, c.handle, uintptr(unsafe.Pointer(&v)))
+	return v, err
+}
+
+func (c Card) getOf(function string, which uintptr) (v uint32, err error) {
+	err = c.l.call(function, c.handle, which, uintptr(unsafe.Pointer(&v)))
+	return v, err
+}
+
+// PowerLimitMilliwatts returns the limit that the driver enforces.
+func (c Card) PowerLimitMilliwatts() (uint32, error) {
+	return get[uint32](c, "nvmlDeviceGetEnforcedPowerLimit")
+}
+
+// AverageMilliwatts returns power usage: since Ampere, a one-second average.
+func (c Card) AverageMilliwatts() (uint32, error) { return get[uint32](c, "nvmlDeviceGetPowerUsage") }
+
+// InstantMilliwatts returns the sensor's latest reading.
+func (c Card) InstantMilliwatts() (uint32, error) {
+	f := fieldValue{fieldID: fieldPowerInstant}
+	if err := c.l.call("nvmlDeviceGetFieldValues", c.handle, 1, uintptr(unsafe.Pointer(&f))); err != nil {
+		return 0, err
+	}
+	if f.nvmlReturn != 0 {
+		return 0, fmt.Errorf("instant power: %w", Error(f.nvmlReturn))
+	}
+	return uint32(number(f.valueType, f.value)), nil
+}
+
+// number reads an nvmlValue_t.
+func number(valueType uint32, bits uint64) uint64 {
+	switch valueType {
+	case valueDouble:
+		return uint64(math.Float64frombits(bits))
+	case valueUint32:
+		return bits & math.MaxUint32
+	}
+	return bits
+}
+
+// Millijoules returns the energy used since the driver was loaded. It takes
+// milliseconds.
+func (c Card) Millijoules() (uint64, error) {
+	return get[uint64](c, "nvmlDeviceGetTotalEnergyConsumption")
+}
+
+// Sample is one of the driver's own power samples.
+type Sample struct {
+	UnixMicro  int64
+	Milliwatts uint32
+}
+
+// PowerSamples returns all the samples that the driver holds, in no promised
+// order: about the last 2.4 s.
+func (c Card) PowerSamples() ([]Sample, error) {
+	raw := make([]rawSample, 1024)
+	valueType, count := uint32(0), uint32(len(raw))
+	err := c.l.call("nvmlDeviceGetSamples", c.handle, totalPowerSamples, 0,
+		uintptr(unsafe.Pointer(&valueType)), uintptr(unsafe.Pointer(&count)), uintptr(unsafe.Pointer(&raw[0])))
+	if err != nil {
+		return nil, err
+	}
+	samples := make([]Sample, 0, min(int(count), len(raw)))
+	for _, r := range raw[:cap(samples)] {
+		if r.timeStamp != 0 {
+			samples = append(samples, Sample{int64(r.timeStamp), uint32(number(valueType, r.sampleValue))})
+		}
+	}
+	return samples, nil
+}
+
+// SMClockMHz returns the multiprocessors' clock.
+func (c Card) SMClockMHz() (uint32, error) { return c.getOf("nvmlDeviceGetClockInfo", clockSM) }
+
+// MemoryClockMHz returns the memory's clock.
+func (c Card) MemoryClockMHz() (uint32, error) { return c.getOf("nvmlDeviceGetClockInfo", clockMemory) }
+
+// Celsius returns the die's temperature.
+func (c Card) Celsius() (uint32, error) { return c.getOf("nvmlDeviceGetTemperature", temperatureGPU) }
+
+// ClockReasons returns the mask of reasons for which the clocks are held down.
+func (c Card) ClockReasons() (uint64, error) {
+	if c.l.lib.Has("nvmlDeviceGetCurrentClocksEventReasons") {
+		return get[uint64](c, "nvmlDeviceGetCurrentClocksEventReasons")
+	}
+	return get[uint64](c, "nvmlDeviceGetCurrentClocksThrottleReasons")
+}
+
+// Memory returns the bytes in use, as nvidia-smi counts them, and in all.
+func (c Card) Memory() (used, total uint64, err error) {
+	v2 := memoryV2{version: memoryVersion2}
+	if c.l.call("nvmlDeviceGetMemoryInfo_v2", c.handle, uintptr(unsafe.Pointer(&v2))) == nil {
+		return v2.used, v2.total, nil
+	}
+	v1, err := get[memoryV1](c, "nvmlDeviceGetMemoryInfo")
+	return v1.used, v1.total, err
+}
+
+// Processes returns the IDs of the processes that have a compute context. In a
+// container they may be the host's IDs, and then match nothing inside it.
+func (c Card) Processes() ([]int, error) {
+	for size := 64; ; size *= 8 {
+		infos, count := make([]processInfo, size), uint32(size)
+		err := c.l.call("nvmlDeviceGetComputeRunningProcesses_v3", c.handle,
+			uintptr(unsafe.Pointer(&count)), uintptr(unsafe.Pointer(&infos[0])))
+		if errors.Is(err, errInsufficientSize) && size < 4096 {
+			continue
+		}
+		if err != nil {
+			return nil, err
+		}
+		pids := make([]int, min(int(count), size))
+		for i := range pids {
+			pids[i] = int(infos[i].pid)
+		}
+		return pids, nil
+	}
+}

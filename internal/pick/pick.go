@@ -1,0 +1,97 @@
+// Package pick parses and applies the value of --device.
+package pick
+
+import (
+	"fmt"
+	"regexp"
+	"strconv"
+	"strings"
+)
+
+// Devices selects GPUs by CUDA index or by UUID. The zero value selects all.
+// It is a flag value, to which each use of the flag adds.
+type Devices struct{ terms []term }
+
+type term struct {
+	text  string
+	index int    // -1 for a UUID
+	uuid  string // its start, as bare returns it
+}
+
+var uuidStart = regexp.MustCompile(`^[0-9a-f][0-9a-f-]{3,35}$`)
+
+func bare(uuid string) string {
+	return strings.TrimPrefix(strings.TrimPrefix(strings.ToLower(uuid), "gpu-"), "mig-")
+}
+
+// Set adds a comma-separated list. As in CUDA_VISIBLE_DEVICES, the start of a
+// UUID is enough.
+func (d *Devices) Set(list string) error {
+	for text := range strings.SplitSeq(list, ",") {
+		text = strings.TrimSpace(text)
+		if index, err := strconv.ParseUint(text, 10, 16); err == nil {
+			d.terms = append(d.terms, term{text: text, index: int(index)})
+		} else if uuidStart.MatchString(bare(text)) {
+			d.terms = append(d.terms, term{text: text, index: -1, uuid: bare(text)})
+		} else {
+			return fmt.Errorf("%q is neither a CUDA index nor a UUID; write a list such as 0,2 or GPU-1a2b3c4d", text)
+		}
+	}
+	return nil
+}
+
+func (d *Devices) String() string {
+	texts := make([]string, len(d.terms))
+	for i, t := range d.terms {
+		texts[i] = t.text
+	}
+	return strings.Join(texts, ",")
+}
+
+// Type names the value in usage messages.
+func (*Devices) Type() string { return "list" }
+
+// All reports whether nothing was chosen, so that every device is selected.
+func (d *Devices) All() bool { return len(d.terms) == 0 }
+
+// Has reports whether the device is selected.
+func (d *Devices) Has(index int, uuid string) bool {
+	for _, t := range d.terms {
+		if t.matches(index, uuid) {
+			return true
+		}
+	}
+	return d.All()
+}
+
+func (t term) matches(index int, uuid string) bool {
+	if t.index >= 0 {
+		return t.index == index
+	}
+	return strings.HasPrefix(bare(uuid), t.uuid)
+}
+
+// Device is what a selection is matched against.
+type Device struct {
+	Index int
+	UUID  string
+}
+
+// Check returns an error if some part of the selection matches none of the
+// devices. The error lists them.
+func (d *Devices) Check(devices []Device) error {
+	for _, t := range d.terms {
+		found, known := false, make([]string, len(devices))
+		for i, dev := range devices {
+			found = found || t.matches(dev.Index, dev.UUID)
+			known[i] = fmt.Sprintf("%d (%s)", dev.Index, dev.UUID)
+		}
+		if len(known) == 0 {
+			known = []string{"none"}
+		}
+		if !found {
+			return fmt.Errorf("--device %s matches no GPU; the choices are: %s", t.text, strings.Join(known, ", "))
+		}
+	}
+	return nil
+}

@@ -1,0 +1,94 @@
+// Package units formats and parses quantities for people.
+package units
+
+import (
+	"fmt"
+	"math"
+	"regexp"
+	"strconv"
+	"strings"
+)
+
+// scaled writes v to three significant digits in the largest unit that fits.
+func scaled(v, step float64, names ...string) string {
+	i := 0
+	for ; math.Abs(v) >= 999.5 && i < len(names)-1; i++ {
+		v /= step
+	}
+	decimals := 0
+	switch a := math.Abs(v); {
+	case i == 0 && v == math.Trunc(v):
+	case a < 9.995:
+		decimals = 2
+	case a < 99.95:
+		decimals = 1
+	}
+	return strconv.FormatFloat(v, 'f', decimals, 64) + " " + names[i]
+}
+
+// Duration formats nanoseconds.
+func Duration(ns int64) string {
+	if seconds := (ns + 5e8) / 1e9; seconds >= 3600 {
+		return fmt.Sprintf("%dh%02dm", (seconds+30)/3600, (seconds+30)/60%60)
+	} else if seconds >= 1000 {
+		return fmt.Sprintf("%dm%02ds", seconds/60, seconds%60)
+	}
+	return scaled(float64(ns), 1000, "ns", "µs", "ms", "s")
+}
+
+// Bytes formats a size in binary units.
+func Bytes(n uint64) string { return scaled(float64(n), 1024, "B", "KiB", "MiB", "GiB", "TiB", "PiB") }
+
+// Bandwidth formats bytes a second in decimal units, as data sheets do.
+func Bandwidth(bytesPerSecond float64) string {
+	return scaled(bytesPerSecond, 1000, "B/s", "kB/s", "MB/s", "GB/s", "TB/s")
+}
+
+// Joules formats energy.
+func Joules(j float64) string { return scaled(j*1000, 1000, "mJ", "J", "kJ", "MJ", "GJ") }
+
+// Count formats an integer with separators between thousands.
+func Count[T ~int | ~int64 | ~uint64](n T) string {
+	text := fmt.Sprint(n)
+	for i := len(text) - 3; i > 0 && text[i-1] != '-'; i -= 3 {
+		text = text[:i] + "," + text[i:]
+	}
+	return text
+}
+
+// Plural formats a count and its noun.
+func Plural[T ~int | ~int64 | ~uint64](n T, one, many string) string {
+	if n == 1 {
+		return "1 " + one
+	}
+	return Count(n) + " " + many
+}
+
+// Percent formats part as a share of whole. Only nothing is 0%, and only all is 100%.
+func Percent(part, whole float64) string {
+	switch p := 100 * part / whole; {
+	case part == 0 || whole == 0:
+		return "0%"
+	case p < 0.05:
+		return "<0.1%"
+	case p >= 99.95 && part < whole:
+		return ">99.9%"
+	default:
+		return fmt.Sprintf("%.1f%%", p)
+	}
+}
+
+var size = regexp.MustCompile(`^(\d+(?:\.\d+)?) ?([kmgt]?)(?:i?b)?$`)
+
+// ParseBytes parses a size such as 64MiB, 64M or 1.5GB. Every unit is binary.
+func ParseBytes(text string) (int64, error) {
+	m := size.FindStringSubmatch(strings.ToLower(strings.TrimSpace(text)))
+	if m == nil {
+		return 0, fmt.Errorf("%q is not a size; write one such as 256MiB", text)
+	}
+	v, _ := strconv.ParseFloat(m[1], 64)
+	if m[2] != "" {
+		v = math.Ldexp(v, 10*(1+strings.Index("kmgt", m[2])))
+	}
+	return int64(min(v, 1<<62)), nil
+}
