@@ -1,0 +1,64 @@
+package names
+
+import (
+	"fmt"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+)
+
+// Printable returns s with whatever a terminal would act on written as an escape:
+// control characters, marks that reorder text, and bytes that are not UTF-8.
+func Printable(s string) string { return escape(s, active) }
+
+// Valid returns s with the bytes that are not UTF-8 written as escapes, so that
+// names that differ only in those stay different in JSON.
+func Valid(s string) string { return escape(s, func(rune) bool { return false }) }
+
+func active(r rune) bool {
+	return unicode.IsControl(r) || r >= 0x600 && unicode.In(r, unicode.Bidi_Control, unicode.Zl, unicode.Zp)
+}
+
+func escape(s string, unwanted func(rune) bool) string {
+	if utf8.ValidString(s) && !strings.ContainsFunc(s, unwanted) {
+		return s
+	}
+	var b strings.Builder
+	for len(s) > 0 {
+		r, size := utf8.DecodeRuneInString(s)
+		switch {
+		case size == 1 && (r == utf8.RuneError || unwanted(r)):
+			fmt.Fprintf(&b, `\x%02x`, s[0])
+		case unwanted(r):
+			fmt.Fprintf(&b, `\u%04x`, r)
+		default:
+			b.WriteString(s[:size])
+		}
+		s = s[size:]
+	}
+	return b.String()
+}
+
+// Cell returns s for a CSV file. A spreadsheet runs a cell that starts like a
+// formula, so such a one gets the apostrophe that marks text.
+func Cell(s string) string {
+	s = Printable(s)
+	if trimmed := strings.TrimSpace(s); trimmed != "" && strings.ContainsRune("=+-@", rune(trimmed[0])) {
+		return "'" + s
+	}
+	return s
+}
+
+// InertJSON escapes what encoding/json lets through and a terminal would act on.
+// The text that it stands for is unchanged.
+func InertJSON(encoded []byte) string {
+	var b strings.Builder
+	for _, r := range string(encoded) {
+		if r >= 0x7f && active(r) {
+			fmt.Fprintf(&b, `\u%04x`, r)
+		} else {
+			b.WriteRune(r)
+		}
+	}
+	return b.String()
+}

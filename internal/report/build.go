@@ -1,0 +1,140 @@
+package report
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"time"
+
+	"github.com/wattwarp/wattwarp/internal/names"
+	"github.com/wattwarp/wattwarp/internal/pick"
+	"github.com/wattwarp/wattwarp/internal/timeline"
+	"github.com/wattwarp/wattwarp/internal/units"
+	"github.com/wattwarp/wattwarp/recording"
+)
+
+// Options narrows a report.
+type Options struct {
+	// From and Until are counted from the start of the run. An Until of 0 is its end.
+	From, Until time.Duration
+	Devices     pick.Devices
+	// Kernel keeps the kernels whose name or symbol matches. Range keeps the ranges
+	// that match, and the work launched in them. Neither changes a device's totals.
+	Kernel, Range *regexp.Regexp
+	// LossesOnly skips the trace, and with it every figure. What remains are the
+	// warnings about lost records and how the run ended.
+	LossesOnly bool
+	// Progress, if set, is called now and then with the share that is done.
+	Progress func(float64)
+}
+
+// builder gathers one report.
+type builder struct {
+	*Report
+	f    *recording.File
+	opts Options
+	// asked is the window asked for, and span the part of the run within it.
+	asked, span      timeline.Window
+	selected, traced []bool // by device
+	damagedRows      int64
+}
+
+// Build sums up a recording.
+func Build(f *recording.File, opts Options) (*Report, error) {
+	b := &builder{Report: &Report{Schema: 1, Warnings: []string{}}, f: f, opts: opts, asked: timeline.Everything}
+	if err := errors.Join(b.narrow(), b.findTraced()); err != nil {
+		return nil, err
+	}
+	t := newTally(b)
+	if opts.LossesOnly {
+		return b.Report, b.describeLosses(t)
+	}
+	if err := t.timeline.Walk(t); err != nil {
+		return nil, err
+	}
+	b.damagedRows += t.timeline.DamagedRows()
+	t.finish()
+	if err := errors.Join(b.describeRun(), b.describeDevices(t), b.describeLosses(t)); err != nil {
+		return nil, err
+	}
+	return b.Report, nil
+}
+
+func (b *builder) narrow() error {
+	run := b.f.Run
+	if b.opts.From > 0 {
+		if length := run.End - run.Start; int64(b.opts.From) >= length {
+			return fmt.Errorf("--from %s is past the end of the run, which took %s", b.opts.From, units.Duration(length))
+		}
+		b.asked.From = run.Start + int64(b.opts.From)
+	}
+	if b.opts.Until > 0 && int64(b.opts.Until) < run.End-run.Start {
+		b.asked.Until = run.Start + int64(b.opts.Until)
+	}
+	b.span = b.asked.Clip(run.Start, run.End)
+	b.FromNs, b.UntilNs, b.WallNs = b.span.From-run.Start, b.span.Until-run.Start, b.span.Len()
+	if b.asked != timeline.Everything {
+		b.scope = append(b.scope, fmt.Sprintf("from %s until %s", units.Duration(b.FromNs), units.Duration(b.UntilNs)))
+	}
+	if b.opts.Kernel != nil {
+		b.scope = append(b.scope, fmt.Sprintf("kernels matching %s", b.opts.Kernel))
+	}
+	if b.opts.Range != nil {
+		b.scope = append(b.scope, fmt.Sprintf("work launched in ranges matching %s", b.opts.Range))
+	}
+
+	choices := make([]pick.Device, len(b.f.Devices))
+	for i, d := range b.f.Devices {
+		choices[i] = pick.Device{Index: d.Index, UUID: d.UUID}
+		b.selected = append(b.selected, b.opts.Devices.Has(d.Index, d.UUID))
+	}
+	return b.opts.Devices.Check(choices)
+}
+
+// each visits a table's rows in the order of the file, skipping damaged chunks.
+func each[T recording.Row](b *builder, visit func(*T)) error {
+	var rows []T
+	for _, chunk := range recording.Chunks[T](b.f) {
+		var err error
+		if rows, err = chunk.Read(rows); errors.Is(err, recording.ErrDamaged) {
+			b.damagedRows += int64(chunk.Len())
+		} else if err != nil {
+			return err
+		}
+		for i := range rows {
+			visit(&rows[i])
+		}
+	}
+	return nil
+}
+
+func rank(r int) *int {
+	if r < 0 {
+		return nil
+	}
+	return &r
+}
+
+func (b *builder) describeRun() error {
+	run := b.f.Run
+	b.Run = Run{Command: append([]string{}, run.Command...), Host: run.Host, Rank: rank(run.Rank), WallNs: run.End - run.Start, Writer: run.Writer}
+	if run.Finished {
+		b.Run.ExitStatus = new(run.ExitStatus)
+	}
+	b.Processes = make([]Process, len(b.f.Processes))
+	for i, p := range b.f.Processes {
+		b.Processes[i] = Process{PID: p.PID, Name: p.Name, Rank: rank(p.Rank), Traced: p.CUPTI != "", CUPTI: p.CUPTI, Ending: string(p.Ending)}
+	}
+	return each(b, func(c *recording.Clock) {
+		if b.Run.Started == nil {
+			b.Run.Started = new(time.Unix(0, c.UnixNano-(c.Time-run.Start)).UTC().Format(time.RFC3339))
+		}
+	})
+}
+
+func (b *builder) warn(format string, args ...any) {
+	if text := names.Valid(fmt.Sprintf(format, args...)); !slices.Contains(b.Warnings, text) {
+		b.Warnings = append(b.Warnings, text)
+	}
+}

@@ -1,0 +1,217 @@
+package report
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+
+	"github.com/wattwarp/wattwarp/internal/timeline"
+	"github.com/wattwarp/wattwarp/internal/units"
+	"github.com/wattwarp/wattwarp/recording"
+)
+
+// throttleReasons are the bits of NVML's clock event reasons that slow a working
+// GPU down. The others say that it is idle or that someone chose its clocks.
+var throttleReasons = [...]struct {
+	mask int64
+	name string
+}{
+	{0x04, "power cap"},
+	{0x20 | 0x40, "temperature"},
+	{0x80, "power brake"},
+	{0x08, "hardware slowdown"},
+	{0x10, "sync boost"},
+}
+
+// condition sums up a device's status readings. Each stands for the time since
+// the one before.
+type condition struct {
+	span                 timeline.Window
+	last                 int64
+	knownNs, throttledNs int64
+	reasonNs             [len(throttleReasons)]int64
+	smClock, memoryClock mean
+	celsius, memoryBytes *int64
+	shared               bool
+}
+
+type mean struct{ sum, weight float64 }
+
+func (m *mean) add(v int32, ns int64) {
+	if v >= 0 {
+		m.sum += float64(v) * float64(ns)
+		m.weight += float64(ns)
+	}
+}
+
+func (m mean) value() *int64 {
+	if m.weight == 0 {
+		return nil
+	}
+	return new(int64(math.Round(m.sum / m.weight)))
+}
+
+func raise(peak **int64, v int64) {
+	if v >= 0 && (*peak == nil || v > **peak) {
+		*peak = &v
+	}
+}
+
+func (c *condition) add(s *recording.Status) {
+	since := max(c.last, s.Time-maxReadingGap)
+	if c.last == 0 {
+		since = s.Time - 1
+	}
+	c.last = s.Time
+	ns := c.span.Clip(since, s.Time).Len()
+	if ns == 0 {
+		return
+	}
+	c.smClock.add(s.SMClockMHz, ns)
+	c.memoryClock.add(s.MemoryClockMHz, ns)
+	raise(&c.celsius, int64(s.Celsius))
+	raise(&c.memoryBytes, s.MemoryUsedBytes)
+	c.shared = c.shared || s.OtherProcesses > 0
+	if s.ClockReasons < 0 {
+		return
+	}
+	c.knownNs += ns
+	throttled := false
+	for i, reason := range throttleReasons {
+		if s.ClockReasons&reason.mask != 0 {
+			c.reasonNs[i] += ns
+			throttled = true
+		}
+	}
+	if throttled {
+		c.throttledNs += ns
+	}
+}
+
+// findTraced notes the devices on which every process that used them was traced.
+// On the others, time with no work in it is not known to be idle.
+func (b *builder) findTraced() error {
+	b.traced = slices.Repeat([]bool{true}, len(b.f.Devices))
+	return each(b, func(e *recording.ContextEvent) {
+		if b.f.Processes[e.Process].CUPTI == "" {
+			b.traced[e.Device] = false
+		}
+	})
+}
+
+// deviceLabel is "GPU 0", unless processes with different CUDA_VISIBLE_DEVICES
+// gave that number to different cards.
+func (b *builder) deviceLabel(id recording.DeviceID) string {
+	d := b.f.Devices[id]
+	for i, other := range b.f.Devices {
+		if other.Index == d.Index && i != int(id) && d.UUID != "" {
+			return d.UUID[:min(len(d.UUID), 12)]
+		}
+	}
+	return fmt.Sprintf("GPU %d", d.Index)
+}
+
+func (b *builder) describeDevices(t *tally) error {
+	meters := slices.Repeat([]meter{{span: b.span}}, len(b.f.Devices))
+	conditions := slices.Repeat([]condition{{span: b.span}}, len(b.f.Devices))
+	if err := errors.Join(
+		each(b, func(p *recording.Power) { meters[p.Device].addPower(p) }),
+		each(b, func(e *recording.Energy) { meters[e.Device].addEnergy(e) }),
+		each(b, func(s *recording.Status) { conditions[s.Device].add(s) }),
+	); err != nil {
+		return err
+	}
+	b.Devices = []Device{}
+	for i, info := range b.f.Devices {
+		if !b.selected[i] {
+			continue
+		}
+		d := Device{
+			UUID: info.UUID, Name: info.Name, Index: info.Index, Launches: t.launches[i], WholeCard: info.Card != "",
+			label: b.deviceLabel(recording.DeviceID(i)), card: info.Card,
+		}
+		if b.traced[i] {
+			d.BusyNs, d.IdleNs = new(b.WallNs-t.idle.byDevice[i]), new(t.idle.byDevice[i])
+		}
+		if info.PowerLimitMilliwatts > 0 {
+			d.PowerLimitW = new(float64(info.PowerLimitMilliwatts) / 1000)
+		}
+		b.describeEnergy(&d, &meters[i])
+		b.describeCondition(&d, &conditions[i])
+		b.Devices = append(b.Devices, d)
+	}
+	slices.SortStableFunc(b.Devices, func(a, b Device) int { return a.Index - b.Index })
+	b.totalEnergy()
+	return nil
+}
+
+// milli rounds away the digits that no sensor has.
+func milli(v float64) *float64 { return new(math.Round(v*1000) / 1000) }
+
+func (b *builder) describeEnergy(d *Device, m *meter) {
+	energy, source, ok := m.best()
+	if d.EnergySource = source; !ok {
+		return
+	}
+	d.EnergyJ, d.EnergyNs, d.MeanPowerW = milli(energy.joules), energy.ns, milli(energy.watts())
+	if m.sampled.ns > 0 {
+		d.SampledEnergyJ, d.PeakPowerW = milli(m.sampled.joules), milli(m.highest)
+	}
+	if m.counted.ns >= resolutionPolled && m.counted.joules > 0 {
+		d.CounterEnergyJ = milli(m.counted.joules)
+	}
+	if share, significant := m.disagreement(); significant {
+		b.warn("on %s the %s differ from the energy counter by %+.0f%%; the energy is from the %s", d.label, sourceNames[m.worst], 100*share, source)
+	}
+	if missing := b.WallNs - energy.ns; missing > b.WallNs/20 && missing > 2*counterPeriod {
+		b.warn("the energy of %s covers only %s of the %s: its sensors were not read for the rest", d.label, units.Duration(energy.ns), units.Duration(b.WallNs))
+	}
+	if d.WholeCard {
+		b.warn("%s is a MIG instance: its power and energy are those of the whole card, %s", d.label, d.card)
+	}
+}
+
+func (b *builder) describeCondition(d *Device, c *condition) {
+	d.MeanSMClockMHz, d.MeanMemClockMHz = c.smClock.value(), c.memoryClock.value()
+	d.PeakCelsius, d.PeakMemoryBytes, d.Shared = c.celsius, c.memoryBytes, c.shared
+	if c.knownNs > 0 {
+		d.ThrottledNs = new(c.throttledNs)
+	}
+	d.Throttling = []Throttle{}
+	for i, ns := range c.reasonNs {
+		if ns > 0 {
+			d.Throttling = append(d.Throttling, Throttle{throttleReasons[i].name, ns})
+		}
+	}
+	longestFirst(d.Throttling, func(t Throttle) (int64, string) { return t.Ns, t.Reason })
+	if d.Shared {
+		b.warn("%s was shared with a process outside this recording: its power and energy include that one's work, and kernels may have been slowed", d.label)
+	}
+}
+
+// totalEnergy counts each card once, and gives no total with a card missing.
+func (b *builder) totalEnergy() {
+	total, cards := 0.0, map[string]bool{}
+	for _, d := range b.Devices {
+		if d.EnergyJ == nil {
+			return
+		}
+		if d.card == "" || !cards[d.card] {
+			total += *d.EnergyJ
+		}
+		cards[d.card] = true
+	}
+	if len(b.Devices) > 0 {
+		b.EnergyJ = milli(total)
+	}
+}
+
+func (d *Device) throttleReasons() string {
+	reasons := make([]string, len(d.Throttling))
+	for i, t := range d.Throttling {
+		reasons[i] = t.Reason
+	}
+	return strings.Join(reasons, ", ")
+}

@@ -1,0 +1,119 @@
+package report
+
+import (
+	"slices"
+
+	"github.com/wattwarp/wattwarp/internal/names"
+	"github.com/wattwarp/wattwarp/internal/timeline"
+	"github.com/wattwarp/wattwarp/recording"
+)
+
+const longestGaps = 10
+
+type idleTally struct {
+	byDevice []int64
+	byCause  [timeline.CauseUnknown + 1][]causeSum
+	gaps     int64
+	longest  []Gap
+}
+
+type causeSum struct {
+	ns, gaps int64
+	lastGap  int64 // the latest gap that counted
+	inGap    int64 // and how much of that one it took
+}
+
+func (t *tally) Gap(g *timeline.Gap) {
+	if !t.selected[g.Device] || !t.traced[g.Device] {
+		return
+	}
+	idle := &t.idle
+	idle.gaps++
+	idle.byDevice[g.Device] += g.Len()
+	var most timeline.Share
+	for _, share := range g.Shares {
+		sum := grown(&idle.byCause[share.Cause.Kind], share.Cause.ID)
+		if sum.lastGap != idle.gaps {
+			sum.gaps, sum.lastGap, sum.inGap = sum.gaps+1, idle.gaps, 0
+		}
+		sum.ns += share.Ns
+		if sum.inGap += share.Ns; sum.inGap > most.Ns {
+			most = timeline.Share{Cause: share.Cause, Ns: sum.inGap}
+		}
+	}
+	if len(idle.longest) == longestGaps && g.Len() <= idle.longest[longestGaps-1].DurationNs {
+		return
+	}
+	gap := Gap{
+		Device: t.f.Devices[g.Device].UUID, deviceLabel: t.deviceLabel(g.Device),
+		StartNs: g.From - t.f.Run.Start, DurationNs: g.Len(), CauseNs: most.Ns,
+	}
+	gap.Cause, gap.Detail = t.describeCause(most.Cause)
+	if g.Next != nil {
+		gap.Next = t.describeWork(g.Next)
+	}
+	i := slices.IndexFunc(idle.longest, func(other Gap) bool { return other.DurationNs < gap.DurationNs })
+	if i < 0 {
+		i = len(idle.longest)
+	}
+	idle.longest = slices.Insert(idle.longest, i, gap)
+	idle.longest = idle.longest[:min(len(idle.longest), longestGaps)]
+}
+
+var callCauses = map[recording.CallClass]string{
+	recording.CallLaunch: "launch", recording.CallGraphLaunch: "launch", recording.CallCopy: "copy",
+	recording.CallMemset: "copy", recording.CallSynchronize: "synchronize", recording.CallAllocate: "allocate",
+}
+
+// describeCause returns the keyword for a cause, and the range, function or
+// overhead behind it.
+func (t *tally) describeCause(c timeline.Cause) (cause, detail string) {
+	switch c.Kind {
+	case timeline.CauseHost:
+		return "host", ""
+	case timeline.CauseHostInRange:
+		label := t.timeline.Labels[c.ID]
+		return "host", names.Valid(qualified(label.Domain, label.Name))
+	case timeline.CauseCall:
+		if cause = callCauses[t.f.Functions[c.ID].Class]; cause == "" {
+			cause = "call"
+		}
+		return cause, t.functionName(recording.FunctionID(c.ID))
+	case timeline.CauseOverhead:
+		return "overhead", overheadName(recording.OverheadKind(c.ID))
+	case timeline.CauseQueued:
+		return "queued", ""
+	case timeline.CauseStartup:
+		return "startup", ""
+	case timeline.CauseNoClient:
+		return "no_process", ""
+	}
+	return "unknown", ""
+}
+
+// causeText words a cause for a table.
+func causeText(cause, detail string) string {
+	switch {
+	case cause == "host" && detail != "":
+		return "host code in " + detail
+	case detail != "":
+		return detail
+	}
+	return map[string]string{
+		"host": "host code", "queued": "none: the work was launched and waiting", "startup": "start-up, before the first CUDA context",
+		"no_process": "between CUDA processes, or exiting", "unknown": "unknown: the launch call is missing",
+	}[cause]
+}
+
+func (t *tally) finishIdle() {
+	t.Idle, t.Gaps = []Idle{}, append([]Gap{}, t.idle.longest...)
+	for kind, sums := range t.idle.byCause {
+		for id, sum := range sums {
+			if sum.ns > 0 {
+				cause, detail := t.describeCause(timeline.Cause{Kind: timeline.CauseKind(kind), ID: uint32(id)})
+				t.Idle = append(t.Idle, Idle{Cause: cause, Detail: detail, TotalNs: sum.ns, Gaps: sum.gaps})
+			}
+		}
+	}
+	longestFirst(t.Idle, func(i Idle) (int64, string) { return i.TotalNs, i.Cause + i.Detail })
+}

@@ -1,0 +1,123 @@
+package report
+
+import (
+	"fmt"
+	"maps"
+	"math/bits"
+	"slices"
+	"strings"
+
+	"github.com/wattwarp/wattwarp/internal/units"
+	"github.com/wattwarp/wattwarp/recording"
+)
+
+type lossSum struct {
+	records     uint64
+	first, last int64
+}
+
+// describeLosses says all that is missing. Lost records are counted over the
+// whole recording, since the times of what is missing are not known exactly.
+func (b *builder) describeLosses(t *tally) error {
+	stages, bytesByPID := map[recording.LossStage]lossSum{}, map[uint32]uint64{0: 0}
+	err := each(b, func(l *recording.Loss) {
+		sum, seen := stages[l.Stage]
+		if !seen {
+			sum.first = l.Start
+		}
+		stages[l.Stage] = lossSum{sum.records + l.Records, min(sum.first, l.Start), max(sum.last, l.Start+l.Duration)}
+		bytesByPID[l.PID] += l.Bytes
+		b.Lost.Records += l.Records
+	})
+	b.Lost.Records += uint64(b.damagedRows)
+
+	// The gravest come first.
+	fromDevices := b.Warnings
+	b.Warnings = []string{}
+	b.describeEndings()
+	for _, stage := range slices.Sorted(maps.Keys(stages)) {
+		sum := stages[stage]
+		b.warn("%s lost between %s and %s, so counts and busy time are too low: %s",
+			units.Plural(sum.records, "record was", "records were"), units.Duration(max(sum.first-b.f.Run.Start, 0)),
+			units.Duration(max(sum.last-b.f.Run.Start, 0)), b.explainLoss(stage, slices.Max(slices.Collect(maps.Values(bytesByPID)))))
+	}
+	b.describeUnusable(t)
+	for _, note := range b.f.Notes {
+		b.warn("%s", note.Text)
+	}
+	b.Warnings = append(b.Warnings, fromDevices...)
+	return err
+}
+
+func (b *builder) explainLoss(stage recording.LossStage, mostBytes uint64) string {
+	switch stage {
+	case recording.LostInCUPTI:
+		return "CUPTI ran out of memory for them; --graphs whole makes fewer"
+	case recording.LostInBuffer:
+		// Enough for the worst process even if none of its backlog had drained.
+		mib := (uint64(b.f.Run.BufferBytes)+mostBytes+mostBytes/8)>>20 + 1
+		return fmt.Sprintf("wattwarp fell behind the program. Record with --buffer-size %dMiB", uint64(1)<<bits.Len64(mib-1))
+	case recording.LostInCollector:
+		return "they arrived malformed or with impossible times"
+	case recording.LostOnDisk:
+		return "the file could not be written"
+	}
+	return "a later release of wattwarp can say why"
+}
+
+func (b *builder) describeEndings() {
+	b.Complete = b.f.Run.Finished
+	if !b.f.Run.Finished {
+		b.warn("the recording stops after %s, unfinished: wattwarp was killed or is still running, or the file was cut short", units.Duration(b.f.Run.End-b.f.Run.Start))
+	}
+	if b.f.DamagedBytes > 0 || b.damagedRows > 0 {
+		b.Complete = false
+		b.warn("the file is damaged, and %s and %s of its other contents were skipped; copy it again if you can",
+			units.Plural(b.damagedRows, "record", "records"), units.Bytes(uint64(b.f.DamagedBytes)))
+	}
+	for _, ending := range []struct {
+		recording.Ending
+		text string
+	}{
+		{recording.EndingAbrupt, "ended by a signal, _exit or exec without handing over the last records: about the last 250 ms may be missing"},
+		{recording.EndingDetached, "outlived the command, and the rest was not recorded; make the command wait for its children"},
+		{recording.EndingCorrupt, "overwrote wattwarp's buffer, and the rest was not recorded; look for a stray write in the program"},
+	} {
+		var who []string
+		for _, p := range b.f.Processes {
+			if p.Ending == ending.Ending {
+				who = append(who, fmt.Sprintf("%s (pid %d)", p.Name, p.PID))
+			}
+		}
+		if len(who) > 0 {
+			b.Complete = false
+			b.warn("%s %s", few(who), ending.text)
+		}
+	}
+}
+
+func few(list []string) string {
+	if len(list) > 4 {
+		return fmt.Sprintf("%s and %d more", strings.Join(list[:3], ", "), len(list)-3)
+	}
+	return strings.Join(list, ", ")
+}
+
+func (b *builder) describeUnusable(t *tally) {
+	if n := b.Lost.UnfinishedLaunches; n > 0 {
+		b.warn("%s still queued or running when the process ended, and not counted as busy time: %s",
+			units.Plural(n, "launch was", "launches were"), few(t.unfinishedNames))
+	}
+	if n := b.Lost.UntimedLaunches; n > 0 {
+		b.warn("%s zero or impossible times from CUPTI: counted, but left out of every duration", units.Plural(n, "launch has", "launches have"))
+	}
+	if t.unlinked > 0 && len(t.timeline.Labels) > 0 {
+		b.warn("%s no launch call in the recording, and so no range", units.Plural(t.unlinked, "kernel or copy has", "kernels or copies have"))
+	}
+	if b.opts.Kernel != nil && len(b.Kernels) == 0 {
+		b.warn("no kernel matches --kernel %s", b.opts.Kernel)
+	}
+	if b.opts.Range != nil && len(b.Ranges) == 0 {
+		b.warn("no range matches --range %s", b.opts.Range)
+	}
+}

@@ -1,0 +1,220 @@
+// Package report sums a recording up, and writes the result as a table, as JSON
+// or as CSV.
+package report
+
+// Report is what `report --format json` prints. Its keys are a contract: they may
+// be added to, and never changed. docs/report.md explains each.
+//
+// Times are nanoseconds, counted from the start of the run. A nil figure is
+// unknown, and there is a warning or a note that says why.
+type Report struct {
+	Schema   int      `json:"schema"`
+	Complete bool     `json:"complete"`
+	Lost     Lost     `json:"lost"`
+	Warnings []string `json:"warnings"`
+	Run      Run      `json:"run"`
+
+	FromNs  int64    `json:"from_ns"`
+	UntilNs int64    `json:"until_ns"`
+	WallNs  int64    `json:"wall_ns"`
+	EnergyJ *float64 `json:"energy_j"`
+
+	Devices   []Device   `json:"devices"`
+	Kernels   []Kernel   `json:"kernels"`
+	Graphs    []Graph    `json:"graphs"`
+	Ranges    []Range    `json:"ranges"`
+	Marks     []Mark     `json:"marks"`
+	Copies    []Copy     `json:"copies"`
+	Calls     []Call     `json:"api"`
+	Idle      []Idle     `json:"idle"`
+	Gaps      []Gap      `json:"longest_gaps"`
+	Overhead  []Overhead `json:"overhead"`
+	Processes []Process  `json:"processes"`
+
+	// scope describes the filters in force, for the table's heading.
+	scope []string
+}
+
+// Lost counts what the figures leave out, over the whole recording.
+type Lost struct {
+	Records            uint64 `json:"records"`
+	UnfinishedLaunches int64  `json:"unfinished_launches"`
+	UntimedLaunches    int64  `json:"untimed_launches"`
+	CounterNs          int64  `json:"counter_ns"`
+}
+
+// Run says what was recorded.
+type Run struct {
+	Command    []string `json:"command"`
+	Host       string   `json:"host"`
+	Rank       *int     `json:"rank"`
+	Started    *string  `json:"started"`
+	WallNs     int64    `json:"wall_ns"`
+	ExitStatus *int     `json:"exit_status"`
+	Writer     string   `json:"writer"`
+}
+
+// Estimate is a value with its 90% interval.
+type Estimate struct {
+	Value float64 `json:"value"`
+	Low   float64 `json:"low"`
+	High  float64 `json:"high"`
+}
+
+// Device is one GPU.
+type Device struct {
+	UUID     string `json:"uuid"`
+	Name     string `json:"name"`
+	Index    int    `json:"index"`
+	Launches int64  `json:"launches"`
+	BusyNs   *int64 `json:"busy_ns"`
+	IdleNs   *int64 `json:"idle_ns"`
+
+	EnergyJ     *float64 `json:"energy_j"`
+	IdleEnergyJ *float64 `json:"idle_energy_j"`
+	// EnergySource names the sensor behind EnergyJ, or says why there is none.
+	EnergySource   string   `json:"energy_source"`
+	EnergyNs       int64    `json:"energy_ns"`
+	SampledEnergyJ *float64 `json:"sampled_energy_j"`
+	CounterEnergyJ *float64 `json:"counter_energy_j"`
+	MeanPowerW     *float64 `json:"mean_power_w"`
+	PeakPowerW     *float64 `json:"peak_power_w"`
+	PowerLimitW    *float64 `json:"power_limit_w"`
+
+	ThrottledNs     *int64     `json:"throttled_ns"`
+	Throttling      []Throttle `json:"throttling"`
+	MeanSMClockMHz  *int64     `json:"mean_sm_clock_mhz"`
+	MeanMemClockMHz *int64     `json:"mean_memory_clock_mhz"`
+	PeakCelsius     *int64     `json:"peak_temperature_c"`
+	PeakMemoryBytes *int64     `json:"peak_memory_bytes"`
+
+	Shared    bool `json:"shared"`
+	WholeCard bool `json:"whole_card"`
+
+	label string // tells it from the others in a table
+	card  string
+}
+
+// Throttle is the time for which one reason held the clocks down.
+type Throttle struct {
+	Reason string `json:"reason"`
+	Ns     int64  `json:"ns"`
+}
+
+// Durations sums up the launches that have usable times. The rest is nil if
+// none has.
+type Durations struct {
+	TotalNs int64  `json:"total_ns"`
+	MeanNs  *int64 `json:"mean_ns"`
+	MinNs   *int64 `json:"min_ns"`
+	P50Ns   *int64 `json:"p50_ns"`
+	P99Ns   *int64 `json:"p99_ns"`
+	MaxNs   *int64 `json:"max_ns"`
+}
+
+// Kernel is all the launches of one name.
+type Kernel struct {
+	Name      string `json:"name"`
+	Symbol    string `json:"symbol"`
+	ShortName string `json:"short_name"`
+	// Launches includes the Untimed, and not the Unfinished.
+	Launches   int64 `json:"launches"`
+	Untimed    int64 `json:"untimed_launches"`
+	Unfinished int64 `json:"unfinished_launches"`
+	Durations
+	Shape    Shape               `json:"shape"`
+	EnergyJ  *Estimate           `json:"energy_j"`
+	Counters map[string]Estimate `json:"counters"`
+}
+
+// Shape is the launch configuration in which a kernel spent the most time.
+type Shape struct {
+	Grid        [3]uint32 `json:"grid"`
+	Block       [3]uint32 `json:"block"`
+	Registers   uint32    `json:"registers"`
+	SharedBytes uint32    `json:"shared_bytes"`
+}
+
+// Graph is the launches of one graph that was recorded whole.
+type Graph struct {
+	PID      int    `json:"pid"`
+	ID       uint32 `json:"id"`
+	Launches int64  `json:"launches"`
+	Durations
+}
+
+// Range is all the occurrences of one NVTX range.
+type Range struct {
+	Name    string `json:"name"`
+	Domain  string `json:"domain"`
+	Count   int64  `json:"count"`
+	HostNs  int64  `json:"host_ns"`
+	Kernels int64  `json:"kernels"`
+	// GPUNs counts work that overlaps on a device once.
+	GPUNs   *int64    `json:"gpu_ns"`
+	EnergyJ *Estimate `json:"energy_j"`
+}
+
+// Mark is all the occurrences of one NVTX mark.
+type Mark struct {
+	Name    string `json:"name"`
+	Domain  string `json:"domain"`
+	Count   int64  `json:"count"`
+	FirstNs int64  `json:"first_ns"`
+}
+
+// Copy is all the copies of one direction and sort of host memory, or all memsets.
+type Copy struct {
+	Kind           string   `json:"kind"`
+	HostMemory     string   `json:"host_memory"`
+	Count          int64    `json:"count"`
+	Bytes          uint64   `json:"bytes"`
+	TotalNs        int64    `json:"total_ns"`
+	BytesPerSecond *float64 `json:"bytes_per_second"`
+}
+
+// Call is all the calls of one CUDA function.
+type Call struct {
+	Name   string `json:"name"`
+	Count  int64  `json:"count"`
+	Failed int64  `json:"failed"`
+	Durations
+}
+
+// Idle is the idle time, over all devices, that one cause took.
+type Idle struct {
+	Cause   string `json:"cause"`
+	Detail  string `json:"detail"`
+	TotalNs int64  `json:"total_ns"`
+	Gaps    int64  `json:"gaps"`
+}
+
+// Gap is one of the longest idle gaps, with the cause that took most of it.
+type Gap struct {
+	Device     string `json:"device"`
+	StartNs    int64  `json:"start_ns"`
+	DurationNs int64  `json:"duration_ns"`
+	Cause      string `json:"cause"`
+	Detail     string `json:"detail"`
+	CauseNs    int64  `json:"cause_ns"`
+	Next       string `json:"next"`
+
+	deviceLabel string
+}
+
+// Overhead is the host time that one kind of overhead took.
+type Overhead struct {
+	Name    string `json:"name"`
+	Count   int64  `json:"count"`
+	TotalNs int64  `json:"total_ns"`
+}
+
+// Process is one recorded process.
+type Process struct {
+	PID    int    `json:"pid"`
+	Name   string `json:"name"`
+	Rank   *int   `json:"rank"`
+	Traced bool   `json:"traced"`
+	CUPTI  string `json:"cupti"`
+	Ending string `json:"ending"`
+}

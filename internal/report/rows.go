@@ -1,0 +1,192 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/wattwarp/wattwarp/internal/names"
+	"github.com/wattwarp/wattwarp/internal/timeline"
+	"github.com/wattwarp/wattwarp/recording"
+)
+
+// finish turns the sums into the report's rows, longest first.
+func (t *tally) finish() {
+	t.finishKernels()
+	t.finishGraphs()
+	t.finishLabels()
+	t.finishCopies()
+	t.finishCalls()
+	t.finishIdle()
+	t.Report.Overhead = []Overhead{}
+	for _, o := range t.overheads {
+		t.Report.Overhead = append(t.Report.Overhead, *o)
+	}
+	longestFirst(t.Report.Overhead, func(o Overhead) (int64, string) { return o.TotalNs, o.Name })
+}
+
+func longestFirst[T any](rows []T, key func(T) (ns int64, name string)) {
+	slices.SortFunc(rows, func(a, b T) int {
+		aNs, aName := key(a)
+		bNs, bName := key(b)
+		return cmp.Or(cmp.Compare(bNs, aNs), cmp.Compare(aName, bName))
+	})
+}
+
+func (t *tally) finishKernels() {
+	// Equal ops can have several IDs.
+	type variant struct {
+		kernel *kernelSum
+		shape  Shape
+	}
+	times, best := map[variant]int64{}, map[*kernelSum]int64{}
+	for id, sum := range t.ops {
+		if op := &t.f.Ops[id]; sum.kernel != nil {
+			v := variant{sum.kernel, Shape{
+				Grid: [3]uint32{op.GridX, op.GridY, op.GridZ}, Block: [3]uint32{op.BlockX, op.BlockY, op.BlockZ},
+				Registers: op.Registers, SharedBytes: op.StaticSharedBytes + op.DynamicSharedBytes,
+			}}
+			if times[v] += sum.totalNs; times[v] >= best[v.kernel] {
+				v.kernel.Shape, best[v.kernel] = v.shape, times[v]
+			}
+		}
+	}
+	t.Kernels = []Kernel{}
+	for _, k := range t.kernels {
+		if k.Launches+k.Unfinished > 0 {
+			k.Untimed, k.Durations = k.Launches-k.durations.count, k.durations.durations()
+			t.Kernels = append(t.Kernels, k.Kernel)
+		}
+	}
+	longestFirst(t.Kernels, func(k Kernel) (int64, string) { return k.TotalNs, k.Name })
+}
+
+func (t *tally) finishGraphs() {
+	t.Graphs = []Graph{}
+	for key, g := range t.graphs {
+		t.Graphs = append(t.Graphs, Graph{PID: t.f.Processes[key.process].PID, ID: key.graph, Launches: g.launches, Durations: g.durations.durations()})
+	}
+	longestFirst(t.Graphs, func(g Graph) (int64, string) { return g.TotalNs, fmt.Sprint(g.PID, g.ID) })
+}
+
+func (t *tally) finishLabels() {
+	traced := slices.ContainsFunc(t.f.Processes, func(p recording.Process) bool { return p.CUPTI != "" })
+	t.Ranges, t.Marks = []Range{}, []Mark{}
+	for id, sum := range t.labels {
+		label := t.timeline.Labels[id]
+		name, domain := names.Valid(label.Name), names.Valid(label.Domain)
+		if sum.marks > 0 {
+			t.Marks = append(t.Marks, Mark{Name: name, Domain: domain, Count: sum.marks, FirstNs: sum.firstMark - t.f.Run.Start})
+		}
+		if (sum.ranges > 0 || sum.busyUntil != nil) && t.keepsLabel(timeline.LabelID(id)) {
+			r := Range{Name: name, Domain: domain, Count: sum.ranges, HostNs: sum.hostNs, Kernels: sum.kernels}
+			if traced {
+				r.GPUNs = new(sum.gpuNs)
+			}
+			t.Ranges = append(t.Ranges, r)
+		}
+	}
+	slices.SortStableFunc(t.Ranges, func(a, b Range) int {
+		return cmp.Or(cmp.Compare(orZero(b.GPUNs), orZero(a.GPUNs)), cmp.Compare(b.HostNs, a.HostNs))
+	})
+	slices.SortStableFunc(t.Marks, func(a, b Mark) int { return cmp.Compare(a.FirstNs, b.FirstNs) })
+}
+
+func orZero[T any](p *T) (v T) {
+	if p != nil {
+		return *p
+	}
+	return v
+}
+
+func qualified(domain, name string) string {
+	if domain == "" {
+		return name
+	}
+	return domain + ":" + name
+}
+
+var (
+	directionNames = map[recording.Direction]string{
+		recording.HostToDevice: "host to device", recording.DeviceToHost: "device to host",
+		recording.DeviceToDevice: "device to device", recording.HostToHost: "host to host", recording.PeerToPeer: "peer to peer",
+	}
+	overheadNames = map[recording.OverheadKind]string{
+		recording.OverheadStartup: "wattwarp start-up", recording.OverheadFlush: "wattwarp flush",
+		recording.OverheadCUPTIFlush: "CUPTI flush", recording.OverheadInstrumentation: "CUPTI instrumentation",
+		recording.OverheadCUPTIResource: "CUPTI allocation", recording.OverheadCompile: "driver compiling PTX",
+		recording.OverheadModuleLoad: "driver loading code", recording.OverheadQueueFull: "launch queue full",
+	}
+)
+
+func overheadName(kind recording.OverheadKind) string { return cmp.Or(overheadNames[kind], "other") }
+
+func copyKind(op *recording.Op) (kind, hostMemory string) {
+	if op.Kind == recording.OpMemset {
+		return "memset", ""
+	}
+	switch ends := []recording.Memory{op.From, op.To}; {
+	case slices.Contains(ends, recording.MemoryPageable):
+		hostMemory = "pageable"
+	case slices.Contains(ends, recording.MemoryPinned):
+		hostMemory = "pinned"
+	case slices.Contains(ends, recording.MemoryManaged):
+		hostMemory = "managed"
+	}
+	return cmp.Or(directionNames[op.Direction], "other copy"), hostMemory
+}
+
+// describeWork names one piece of work briefly.
+func (t *tally) describeWork(w *recording.Work) string {
+	switch op := &t.f.Ops[w.Op]; op.Kind {
+	case recording.OpKernel:
+		return t.kernel(op.Name).ShortName
+	case recording.OpGraph:
+		return fmt.Sprintf("graph %d", w.Graph)
+	case recording.OpCopy:
+		return cmp.Or(directionNames[op.Direction], "other") + " copy"
+	case recording.OpMemset:
+		return "memset"
+	}
+	return "unknown work"
+}
+
+func (t *tally) finishCopies() {
+	t.Copies = []Copy{}
+	var timedBytes []uint64
+	for id, sum := range t.ops {
+		op := &t.f.Ops[id]
+		if sum.count == 0 || op.Kind != recording.OpCopy && op.Kind != recording.OpMemset {
+			continue
+		}
+		kind, memory := copyKind(op)
+		i := slices.IndexFunc(t.Copies, func(c Copy) bool { return c.Kind == kind && c.HostMemory == memory })
+		if i < 0 {
+			i, t.Copies, timedBytes = len(t.Copies), append(t.Copies, Copy{Kind: kind, HostMemory: memory}), append(timedBytes, 0)
+		}
+		c := &t.Copies[i]
+		c.Count += sum.count
+		c.Bytes += sum.bytes
+		c.TotalNs += sum.totalNs
+		if timedBytes[i] += sum.timedBytes; c.TotalNs > 0 {
+			c.BytesPerSecond = new(float64(timedBytes[i]) * 1e9 / float64(c.TotalNs))
+		}
+	}
+	longestFirst(t.Copies, func(c Copy) (int64, string) { return c.TotalNs, c.Kind + c.HostMemory })
+}
+
+func (t *tally) finishCalls() {
+	t.Calls = []Call{}
+	for id := range t.calls {
+		if sum := &t.calls[id]; sum.durations.count > 0 {
+			t.Calls = append(t.Calls, Call{
+				Name: t.functionName(recording.FunctionID(id)), Count: sum.durations.count, Failed: sum.failed, Durations: sum.durations.durations(),
+			})
+		}
+	}
+	longestFirst(t.Calls, func(c Call) (int64, string) { return c.TotalNs, c.Name })
+}
+
+func (t *tally) functionName(id recording.FunctionID) string {
+	return names.Valid(t.f.Strings[t.f.Functions[id].Name])
+}

@@ -1,0 +1,293 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/wattwarp/wattwarp/internal/grid"
+	"github.com/wattwarp/wattwarp/internal/units"
+)
+
+// View is one of the report's tables.
+type View string
+
+// The views. Overview is the first rows of most of the others.
+const (
+	Overview View = ""
+	ByKernel View = "kernel"
+	ByRange  View = "range"
+	ByCopy   View = "copy"
+	ByAPI    View = "api"
+	ByIdle   View = "idle"
+	ByDevice View = "device"
+)
+
+// Views lists what --by takes.
+var Views = []View{ByKernel, ByRange, ByCopy, ByAPI, ByIdle, ByDevice}
+
+// How many rows the overview shows unless it is told.
+const (
+	overviewKernels = 10
+	overviewOthers  = 5
+)
+
+// dash stands for what is unknown.
+const dash = "-"
+
+func show[T any](v *T, format func(T) string) string {
+	if v == nil {
+		return dash
+	}
+	return format(*v)
+}
+
+func watts(w float64) string { return fmt.Sprintf("%.0f W", w) }
+
+func share(part, whole int64) string { return units.Percent(float64(part), float64(whole)) }
+
+// tabler writes a report onto a page.
+type tabler struct {
+	*Report
+	page *grid.Page
+	view View
+	top  int
+}
+
+// WriteTable writes a view for people. It shows at most top rows a table; 0 means
+// the view's own default.
+func (r *Report) WriteTable(page *grid.Page, view View, top int) {
+	t := tabler{r, page, view, top}
+	t.heading()
+	sections := map[View][]func(){
+		Overview: {t.devices, t.kernels, t.graphs, t.ranges, t.copies, t.idle},
+		ByKernel: {t.kernels, t.graphs},
+		ByRange:  {t.ranges, t.marks},
+		ByCopy:   {t.copies},
+		ByAPI:    {t.calls, t.overhead},
+		ByIdle:   {t.idle, t.gaps},
+		ByDevice: {t.devices, t.deviceDetails},
+	}
+	before := len(page.String())
+	for _, section := range sections[view] {
+		section()
+	}
+	if len(page.String()) == before && view != Overview {
+		page.Gap()
+		page.Line(grid.Plain, fmt.Sprintf("There is nothing to show by %s.", view))
+	}
+}
+
+var plainWord = regexp.MustCompile(`^[\w@%+=:,./-]+$`)
+
+func (t tabler) heading() {
+	words := slices.Clone(t.Run.Command)
+	for i, word := range words {
+		if !plainWord.MatchString(word) {
+			words[i] = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
+		}
+	}
+	t.page.Line(grid.Bold, strings.Join(words, " "))
+	facts := []string{units.Duration(t.WallNs) + " wall time"}
+	if t.EnergyJ != nil {
+		facts = append(facts, units.Joules(*t.EnergyJ)+" GPU energy")
+	}
+	if len(t.Processes) > 1 {
+		facts = append(facts, units.Plural(len(t.Processes), "process", "processes"))
+	}
+	if status := orZero(t.Run.ExitStatus); status != 0 {
+		facts = append(facts, fmt.Sprintf("exit status %d", status))
+	}
+	t.page.Paragraph(grid.Plain, "", strings.Join(facts, ", "))
+	if len(t.scope) > 0 {
+		t.page.Paragraph(grid.Plain, "Showing ", strings.Join(t.scope, "; "))
+	}
+	if len(t.Warnings) > 0 {
+		t.page.Gap()
+	}
+	for _, w := range t.Warnings {
+		t.page.Paragraph(grid.Warning, "Warning: ", w)
+	}
+}
+
+// section writes a table of the first rows, and says what it leaves out.
+func section[T any](t tabler, all View, usual int, header []string, rows []T, cells func(T) []string) {
+	if len(rows) == 0 {
+		return
+	}
+	n := len(rows)
+	if t.top > 0 {
+		n = min(n, t.top)
+	} else if t.view == Overview {
+		n = min(n, usual)
+	}
+	shown := make([][]string, n)
+	for i := range shown {
+		shown[i] = cells(rows[i])
+	}
+	t.page.Gap()
+	t.page.Table(header, shown)
+	if rest := len(rows) - n; rest > 0 && t.view == Overview {
+		t.page.Line(grid.Dim, fmt.Sprintf("%s more: --by %s", units.Count(rest), all))
+	} else if rest > 0 {
+		t.page.Line(grid.Dim, units.Count(rest)+" more")
+	}
+}
+
+func (t tabler) devices() {
+	everyRow := t
+	everyRow.top = 0
+	section(everyRow, ByDevice, len(t.Devices), []string{"DEVICE", "BUSY", "", "IDLE", "ENERGY", "MEAN", "PEAK", "THROTTLED"}, t.Devices, func(d Device) []string {
+		return []string{
+			d.label + " " + strings.TrimPrefix(d.Name, "NVIDIA "),
+			show(d.BusyNs, units.Duration), show(d.BusyNs, func(ns int64) string { return share(ns, t.WallNs) }), show(d.IdleNs, units.Duration),
+			show(d.EnergyJ, units.Joules), show(d.MeanPowerW, watts), show(d.PeakPowerW, watts),
+			show(d.ThrottledNs, func(ns int64) string { return map[bool]string{true: "no", false: units.Duration(ns)}[ns == 0] }),
+		}
+	})
+	for _, d := range t.Devices {
+		var notes []string
+		if d.BusyNs == nil {
+			notes = append(notes, "busy time unknown (not traced)")
+		}
+		if d.EnergyJ == nil {
+			notes = append(notes, fmt.Sprintf("energy unknown (%s)", d.EnergySource))
+		} else if !strings.HasPrefix(d.EnergySource, "power samples") {
+			notes = append(notes, "energy from the "+d.EnergySource)
+		}
+		if len(d.Throttling) > 0 {
+			notes = append(notes, "throttled by "+d.throttleReasons())
+		}
+		if len(notes) > 0 {
+			t.page.Paragraph(grid.Dim, d.label+": ", strings.Join(notes, "; "))
+		}
+	}
+}
+
+func (t tabler) deviceDetails() {
+	with := func(unit string) func(int64) string { return func(v int64) string { return units.Count(v) + unit } }
+	for _, d := range t.Devices {
+		t.page.Gap()
+		t.page.Line(grid.Bold, d.label+" "+d.Name)
+		for _, fact := range [][2]string{
+			{"UUID", d.UUID},
+			{"Kernel launches", units.Count(d.Launches)},
+			{"Energy source", d.EnergySource},
+			{"By power readings", show(d.SampledEnergyJ, units.Joules)},
+			{"By energy counter", show(d.CounterEnergyJ, units.Joules)},
+			{"Power limit", show(d.PowerLimitW, watts)},
+			{"Mean SM clock", show(d.MeanSMClockMHz, with(" MHz"))},
+			{"Mean memory clock", show(d.MeanMemClockMHz, with(" MHz"))},
+			{"Peak temperature", show(d.PeakCelsius, with(" °C"))},
+			{"Peak memory use", show(d.PeakMemoryBytes, func(n int64) string { return units.Bytes(uint64(n)) })},
+		} {
+			t.page.Paragraph(grid.Plain, fmt.Sprintf("  %-19s", fact[0]), fact[1])
+		}
+	}
+}
+
+func (d Durations) cells(name string, count int64, all int64) []string {
+	return []string{
+		name, units.Count(count), show(d.MeanNs, func(int64) string { return units.Duration(d.TotalNs) }),
+		show(d.MeanNs, func(int64) string { return share(d.TotalNs, all) }),
+		show(d.MeanNs, units.Duration), show(d.P50Ns, units.Duration), show(d.P99Ns, units.Duration),
+	}
+}
+
+func timedHeader(name string) []string {
+	return []string{name, "COUNT", "TOTAL", "SHARE", "MEAN", "P50", "P99"}
+}
+
+func total[T any](rows []T, ns func(T) int64) (sum int64) {
+	for _, row := range rows {
+		sum += ns(row)
+	}
+	return sum
+}
+
+// kernelNs is what the shares of kernels and of whole graphs are shares of.
+func (t tabler) kernelNs() int64 {
+	return total(t.Kernels, func(k Kernel) int64 { return k.TotalNs }) + total(t.Graphs, func(g Graph) int64 { return g.TotalNs })
+}
+
+func (t tabler) kernels() {
+	all, seen := t.kernelNs(), map[string]int{}
+	section(t, ByKernel, overviewKernels, timedHeader("KERNEL"), t.Kernels, func(k Kernel) []string {
+		name := k.ShortName
+		if seen[name]++; seen[name] > 1 {
+			name += fmt.Sprintf(" #%d", seen[name])
+		}
+		if k.Launches == 0 {
+			name += " (unfinished)"
+		}
+		return k.cells(name, k.Launches, all)
+	})
+}
+
+func (t tabler) graphs() {
+	all := t.kernelNs()
+	section(t, ByKernel, overviewOthers, timedHeader("WHOLE GRAPH"), t.Graphs, func(g Graph) []string {
+		return g.cells(fmt.Sprintf("graph %d of pid %d", g.ID, g.PID), g.Launches, all)
+	})
+}
+
+func labelText(domain, name string) string { return qualified(domain, cmp.Or(name, "(unnamed)")) }
+
+func (t tabler) ranges() {
+	section(t, ByRange, overviewOthers, []string{"RANGE", "COUNT", "KERNELS", "HOST TIME", "GPU TIME", "GPU EACH"}, t.Ranges, func(r Range) []string {
+		each := dash
+		if r.GPUNs != nil && r.Count > 0 {
+			each = units.Duration(*r.GPUNs / r.Count)
+		}
+		return []string{
+			labelText(r.Domain, r.Name), units.Count(r.Count), show(r.GPUNs, func(int64) string { return units.Count(r.Kernels) }),
+			units.Duration(r.HostNs), show(r.GPUNs, units.Duration), each,
+		}
+	})
+}
+
+func (t tabler) marks() {
+	section(t, ByRange, overviewOthers, []string{"MARK", "COUNT", "FIRST AT"}, t.Marks, func(m Mark) []string {
+		return []string{labelText(m.Domain, m.Name), units.Count(m.Count), units.Duration(m.FirstNs)}
+	})
+}
+
+func (t tabler) copies() {
+	section(t, ByCopy, overviewOthers, []string{"COPY", "COUNT", "BYTES", "TOTAL", "BANDWIDTH"}, t.Copies, func(c Copy) []string {
+		return []string{
+			strings.TrimSuffix(c.Kind+", "+c.HostMemory, ", "), units.Count(c.Count), units.Bytes(c.Bytes),
+			units.Duration(c.TotalNs), show(c.BytesPerSecond, units.Bandwidth),
+		}
+	})
+}
+
+func (t tabler) calls() {
+	all := total(t.Calls, func(c Call) int64 { return c.TotalNs })
+	section(t, ByAPI, overviewOthers, timedHeader("CALL"), t.Calls, func(c Call) []string {
+		if c.Failed > 0 {
+			c.Name += fmt.Sprintf(" (%s failed)", units.Count(c.Failed))
+		}
+		return c.cells(c.Name, c.Count, all)
+	})
+}
+
+func (t tabler) overhead() {
+	section(t, ByAPI, overviewOthers, []string{"OVERHEAD", "COUNT", "TOTAL"}, t.Overhead, func(o Overhead) []string {
+		return []string{o.Name, units.Count(o.Count), units.Duration(o.TotalNs)}
+	})
+}
+
+func (t tabler) idle() {
+	all := total(t.Idle, func(i Idle) int64 { return i.TotalNs })
+	section(t, ByIdle, overviewOthers, []string{"GPU IDLE, BY WHAT THE HOST WAS DOING", "GAPS", "TOTAL", "SHARE"}, t.Idle, func(i Idle) []string {
+		return []string{causeText(i.Cause, i.Detail), units.Count(i.Gaps), units.Duration(i.TotalNs), share(i.TotalNs, all)}
+	})
+}
+
+func (t tabler) gaps() {
+	section(t, ByIdle, overviewOthers, []string{"LONGEST GAPS, AND THEIR MAIN CAUSE", "DEVICE", "AT", "LENGTH", "CAUSE"}, t.Gaps, func(g Gap) []string {
+		return []string{causeText(g.Cause, g.Detail), g.deviceLabel, units.Duration(g.StartNs), units.Duration(g.DurationNs), share(g.CauseNs, g.DurationNs)}
+	})
+}

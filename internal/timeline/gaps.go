@@ -1,0 +1,142 @@
+package timeline
+
+import (
+	"math"
+	"slices"
+
+	"github.com/wattwarp/wattwarp/recording"
+)
+
+// Gap is a time in which a device ran nothing. It is put down to what the thread
+// that ended it was doing until it made the launch.
+type Gap struct {
+	Device recording.DeviceID
+	Window
+	// Next is the work that ended the gap, or nil if none did.
+	Next *recording.Work
+	// Shares add up to the gap's length. A cause can appear more than once.
+	Shares []Share
+}
+
+// Share is the part of a gap that one cause took.
+type Share struct {
+	Cause Cause
+	Ns    int64
+}
+
+func (g *Gap) add(c Cause, ns int64) {
+	if ns > 0 {
+		g.Shares = append(g.Shares, Share{c, ns})
+	}
+}
+
+type device struct {
+	firstContext int64
+	busyUntil    int64
+	// lastThread launched the latest work, if hasLaunched.
+	lastThread  recording.ThreadID
+	hasLaunched bool
+}
+
+func (t *Timeline) findDevices() {
+	for i := range t.devices {
+		t.devices[i] = device{firstContext: math.MaxInt64, busyUntil: t.f.Run.Start}
+	}
+	for e, err := range recording.Rows[recording.ContextEvent](t.f) {
+		if err != nil {
+			t.counter.damaged.Add(1)
+			continue
+		}
+		t.devices[e.Device].firstContext = min(t.devices[e.Device].firstContext, e.Time)
+	}
+	for i := range t.devices {
+		if t.devices[i].firstContext == math.MaxInt64 {
+			t.devices[i].firstContext = t.f.Run.Start
+		}
+	}
+	for _, s := range t.f.Streams {
+		if p := &t.processes[s.Process]; !slices.Contains(p.devices, s.Device) {
+			p.devices = append(p.devices, s.Device)
+		}
+	}
+}
+
+func (t *Timeline) idleAtWindowEnd() bool {
+	return slices.ContainsFunc(t.devices, func(d device) bool { return d.busyUntil < t.window.Until })
+}
+
+// tidy keeps a thread's history short.
+func (t *Timeline) tidy(th *thread) {
+	if len(th.history.stretches) > max(th.history.limit, maxHistory) {
+		t.tidyNow(th)
+	}
+}
+
+func (t *Timeline) tidyNow(th *thread) {
+	needed, now := th.history.lastStart(), th.history.lastStart()
+	for _, d := range t.processes[th.process].devices {
+		needed = min(needed, max(t.devices[d].busyUntil, t.devices[d].firstContext, t.window.From))
+	}
+	if now > t.now && now <= t.now+skew {
+		now = t.now // What was read ahead is needed in detail.
+	}
+	th.history.tidy(needed, now)
+}
+
+// occupy notes that w runs, and reports the gap that it ends.
+func (t *Timeline) occupy(id recording.DeviceID, w *recording.Work, launch *Launch) {
+	d := &t.devices[id]
+	if w.Start > d.busyUntil {
+		if rest, ok := t.beginGap(id, w.Start, w); ok {
+			if launch == nil {
+				t.gap.add(Cause{Kind: CauseUnknown}, rest.Len())
+			} else {
+				preparing := rest.Clip(rest.From, launch.End)
+				t.gap.add(Cause{Kind: CauseQueued}, rest.Len()-preparing.Len())
+				t.explain(launch.Thread, preparing)
+			}
+			t.v.Gap(&t.gap)
+		}
+	}
+	d.busyUntil = max(d.busyUntil, w.Start+w.Duration)
+	if launch != nil {
+		d.lastThread, d.hasLaunched = launch.Thread, true
+	}
+}
+
+// beginGap starts t.gap, and returns the part of it that is yet to be explained.
+func (t *Timeline) beginGap(id recording.DeviceID, end int64, next *recording.Work) (rest Window, ok bool) {
+	d := &t.devices[id]
+	span := t.window.Clip(d.busyUntil, min(end, t.f.Run.End))
+	t.gap = Gap{Device: id, Window: span, Next: next, Shares: t.gap.Shares[:0]}
+	rest = span.Clip(min(d.firstContext, span.Until), span.Until)
+	t.gap.add(Cause{Kind: CauseStartup}, span.Len()-rest.Len())
+	return rest, span.Len() > 0
+}
+
+func (t *Timeline) explain(id recording.ThreadID, w Window) {
+	if w.Len() == 0 {
+		return
+	}
+	th := &t.threads[id]
+	p := &t.processes[th.process]
+	alive := w.Clip(p.start, p.end)
+	t.gap.add(Cause{Kind: CauseNoClient}, w.Len()-alive.Len())
+	th.history.explain(alive, &t.gap)
+}
+
+// visitLastGaps reports the time after each device's last work.
+func (t *Timeline) visitLastGaps() {
+	for id, d := range t.devices {
+		rest, ok := t.beginGap(recording.DeviceID(id), t.f.Run.End, nil)
+		if !ok {
+			continue
+		}
+		if d.hasLaunched {
+			t.explain(d.lastThread, rest)
+		} else {
+			t.gap.add(Cause{Kind: CauseHost}, rest.Len())
+		}
+		t.v.Gap(&t.gap)
+	}
+}

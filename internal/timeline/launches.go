@@ -1,0 +1,110 @@
+package timeline
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/wattwarp/wattwarp/recording"
+)
+
+// Launch is the host call that launched some work.
+type Launch struct {
+	Start, End int64
+	Thread     recording.ThreadID
+	// Scope is the ranges that the call was made in.
+	Scope ScopeID
+
+	correlation   uint32
+	class         recording.CallClass
+	present, used bool
+}
+
+const (
+	recentSlots = 1 << 13
+	maxOlder    = 1 << 18
+)
+
+// launches finds calls by correlation ID. IDs count up, and nearly all work
+// starts within a few thousand calls of its launch, so a small table indexed by
+// the ID's low bits serves. What is pushed out of it while work may still come
+// goes to a map.
+type launches struct {
+	recent []*recentLaunches // by process
+	older  map[launchKey]Launch
+	found  Launch
+}
+
+type recentLaunches [recentSlots]Launch
+
+type launchKey struct {
+	process     recording.ProcessID
+	correlation uint32
+}
+
+func (l *launches) add(p recording.ProcessID, call Launch) {
+	if l.recent[p] == nil {
+		l.recent[p] = new(recentLaunches)
+	}
+	slot := &l.recent[p][call.correlation%recentSlots]
+	if slot.present && slot.correlation == call.correlation && call.Start <= slot.End {
+		return // The driver call within a runtime call.
+	}
+	if slot.present && slot.expectsWork() {
+		if len(l.older) == maxOlder {
+			l.prune()
+		}
+		l.older[launchKey{p, slot.correlation}] = *slot
+	}
+	*slot = call
+}
+
+func (l *Launch) expectsWork() bool {
+	switch l.class {
+	case recording.CallLaunch, recording.CallMemset:
+		return !l.used
+	case recording.CallGraphLaunch, recording.CallCopy: // One call, any amount of work.
+		return true
+	}
+	return false
+}
+
+// prune halves the map: first by calls that have had work, then by age. Calls
+// that never get any, such as those captured into a graph, go in the end too.
+func (l *launches) prune() {
+	var used, unused []int64
+	for _, call := range l.older {
+		if call.used {
+			used = append(used, call.Start)
+		} else {
+			unused = append(unused, call.Start)
+		}
+	}
+	pruneUsed, times := len(used) >= len(unused)/4, unused
+	if pruneUsed {
+		times = used
+	}
+	slices.Sort(times)
+	maps.DeleteFunc(l.older, func(_ launchKey, call Launch) bool {
+		return call.used == pruneUsed && call.Start <= times[len(times)/2]
+	})
+}
+
+// find returns the call, valid until the next add or find, or nil.
+func (l *launches) find(p recording.ProcessID, correlation uint32) *Launch {
+	if l.recent[p] == nil {
+		return nil
+	}
+	if slot := &l.recent[p][correlation%recentSlots]; slot.present && slot.correlation == correlation {
+		slot.used = true
+		return slot
+	}
+	key, ok := launchKey{p, correlation}, false
+	if l.found, ok = l.older[key]; !ok {
+		return nil
+	}
+	if !l.found.used {
+		l.found.used = true
+		l.older[key] = l.found
+	}
+	return &l.found
+}

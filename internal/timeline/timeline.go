@@ -1,0 +1,218 @@
+// Package timeline puts a recording in order and joins its parts: work to the
+// call that launched it, calls to the ranges around them, and idle time to what
+// the host was doing. Everything that shows a recording goes through it, so all
+// views agree. Its memory does not grow with the number of kernels.
+package timeline
+
+import (
+	"context"
+	"errors"
+	"math"
+
+	"github.com/wattwarp/wattwarp/recording"
+)
+
+// skew is how far clock error could put a launch call after the start of its own
+// work. The host's side is read that far ahead only for work whose call is not
+// found otherwise.
+const skew = 50_000_000
+
+// Window is the part of a recording to look at, on the recording's clock.
+type Window struct{ From, Until int64 }
+
+// Everything is the window that leaves nothing out.
+var Everything = Window{math.MinInt64, math.MaxInt64}
+
+// Has reports whether t is in the window.
+func (w Window) Has(t int64) bool { return w.From <= t && t < w.Until }
+
+// Clip returns the part of the window between start and end. It may be empty.
+func (w Window) Clip(start, end int64) Window {
+	from := max(w.From, start)
+	return Window{from, max(from, min(w.Until, end))}
+}
+
+// Len returns the window's length.
+func (w Window) Len() int64 { return w.Until - w.From }
+
+// Visitor receives what starts within the window, so that adjoining windows add
+// up. Each method is called in order of time, but the methods are not in step
+// with each other. Arguments are valid only during the call.
+type Visitor interface {
+	// Work gets a nil launch if the call is not in the recording.
+	Work(w *recording.Work, launch *Launch)
+	// Gap gets the parts of the run, within the window, in which a device ran
+	// nothing. Along with the work, they cover each device's whole time.
+	Gap(g *Gap)
+	Call(c *recording.Call)
+	Overhead(o *recording.Overhead)
+	// Range gets every range that overlaps the window, as it closes.
+	Range(r Range)
+	Mark(label LabelID, time int64)
+}
+
+// Timeline is one walk over a recording.
+type Timeline struct {
+	// Labels and Scopes grow during the walk. An ID is valid once a visitor has it.
+	Labels []Label
+	scopes []scope
+
+	f       *recording.File
+	window  Window
+	v       Visitor
+	counter progress
+
+	calls     *ordered[recording.Call]
+	markers   *ordered[recording.Marker]
+	overheads *ordered[recording.Overhead]
+	// nextAside is the time of the next marker or overhead, which are rare
+	// beside calls.
+	nextAside int64
+	now       int64
+
+	threads   []thread
+	processes []process
+	devices   []device
+	launches  launches
+	labelIDs  map[Label]LabelID
+	scopeIDs  map[[2]uint32]ScopeID
+	gap       Gap
+}
+
+type process struct {
+	start, end int64
+	devices    []recording.DeviceID
+	ranges     processRanges
+}
+
+type thread struct {
+	process recording.ProcessID
+	ranges  threadRanges
+	history history
+}
+
+// New prepares a walk over part of f.
+func New(f *recording.File, window Window) *Timeline {
+	t := &Timeline{
+		f: f, window: window, scopes: []scope{{}}, labelIDs: map[Label]LabelID{}, scopeIDs: map[[2]uint32]ScopeID{},
+		threads: make([]thread, len(f.Threads)), processes: make([]process, len(f.Processes)), devices: make([]device, len(f.Devices)),
+		launches: launches{recent: make([]*recentLaunches, len(f.Processes)), older: map[launchKey]Launch{}},
+	}
+	for i, p := range f.Processes {
+		t.processes[i] = process{start: p.Start, end: f.Run.End}
+		if p.Ending != "" {
+			t.processes[i].end = min(p.End, f.Run.End)
+		}
+	}
+	for i, th := range f.Threads {
+		t.threads[i].process = th.Process
+	}
+	t.findDevices()
+	return t
+}
+
+// Progress returns the share of the recording that has been read, from 0 to 1.
+// It is for a visitor to call.
+func (t *Timeline) Progress() float64 {
+	return float64(t.counter.read.Load()) / float64(max(t.counter.total, 1))
+}
+
+// DamagedRows returns the number of rows that the walk had to skip.
+func (t *Timeline) DamagedRows() int64 { return t.counter.damaged.Load() }
+
+// Walk visits the window. It can be called once.
+//
+// It reads from the start of the recording whatever the window, because work
+// can have been launched, and a range opened, at any earlier time.
+func (t *Timeline) Walk(v Visitor) error {
+	ctx, cancel := context.WithCancel(context.Background())
+	t.v = v
+	work := order(ctx, t.f, &t.counter, func(w *recording.Work) int64 { return w.Start })
+	t.calls = order(ctx, t.f, &t.counter, func(c *recording.Call) int64 { return c.Start })
+	t.markers = order(ctx, t.f, &t.counter, func(m *recording.Marker) int64 { return m.Time })
+	t.overheads = order(ctx, t.f, &t.counter, func(o *recording.Overhead) int64 { return o.Start })
+	t.findAside()
+
+	// Past the window, each device's next work still says why it was idle at the end.
+	for w := work.peek(); w != nil && (w.Start < t.window.Until || t.idleAtWindowEnd()); w = work.peek() {
+		t.visitWork(w)
+		work.skip()
+	}
+	for t.stepHost(max(t.window.Until, t.now)) {
+	}
+	t.closeAllRanges()
+	t.visitLastGaps()
+	cancel()
+	return errors.Join(work.wait(), t.calls.wait(), t.markers.wait(), t.overheads.wait())
+}
+
+func (t *Timeline) visitWork(w *recording.Work) {
+	t.now = w.Start
+	for t.stepHost(w.Start) {
+	}
+	stream := &t.f.Streams[w.Stream]
+	launch := t.launches.find(stream.Process, w.Correlation)
+	for launch == nil && t.stepHost(w.Start+skew) {
+		launch = t.launches.find(stream.Process, w.Correlation)
+	}
+	if w.Timing == recording.TimingValid && w.Duration >= 0 {
+		t.occupy(stream.Device, w, launch)
+	}
+	if t.window.Has(w.Start) {
+		t.v.Work(w, launch)
+	}
+}
+
+// stepHost takes the host's next event, unless it is later than limit.
+func (t *Timeline) stepHost(limit int64) bool {
+	if c := t.calls.peek(); c != nil && c.Start < t.nextAside {
+		if c.Start > limit {
+			return false
+		}
+		t.visitCall(c)
+		t.calls.skip()
+		return true
+	}
+	if t.nextAside > limit {
+		return false
+	}
+	if m := t.markers.peek(); m != nil && m.Time == t.nextAside {
+		t.visitMarker(m)
+		t.markers.skip()
+	} else if o := t.overheads.peek(); o != nil {
+		t.threads[o.Thread].history.interrupt(o.Start, o.Start+o.Duration, Cause{CauseOverhead, uint32(o.Kind)})
+		t.tidy(&t.threads[o.Thread])
+		if t.window.Has(o.Start) {
+			t.v.Overhead(o)
+		}
+		t.overheads.skip()
+	} else {
+		return false
+	}
+	t.findAside()
+	return true
+}
+
+func (t *Timeline) findAside() {
+	t.nextAside = math.MaxInt64
+	if m := t.markers.peek(); m != nil {
+		t.nextAside = m.Time
+	}
+	if o := t.overheads.peek(); o != nil {
+		t.nextAside = min(t.nextAside, o.Start)
+	}
+}
+
+func (t *Timeline) visitCall(c *recording.Call) {
+	th := &t.threads[c.Thread]
+	end := c.Start + c.Duration
+	th.history.call(c.Start, end, Cause{CauseCall, uint32(c.Function)})
+	t.tidy(th)
+	t.launches.add(th.process, Launch{
+		Start: c.Start, End: end, Thread: c.Thread, Scope: t.scopeOf(c.Thread),
+		correlation: c.Correlation, class: t.f.Functions[c.Function].Class, present: true,
+	})
+	if t.window.Has(c.Start) {
+		t.v.Call(c)
+	}
+}
