@@ -1,0 +1,22 @@
+#!/bin/sh
+# Builds the agent for both processors into the folder $1, and notes which source
+# they came from. The output is the same on every machine with this zig.
+set -eu
+cd "$(dirname "$0")"
+want=0.15.2
+if [ "$(zig version 2>/dev/null)" != "$want" ]; then
+  echo "building the agent needs zig $want on PATH (conda-forge has it as zig=$want)" >&2
+  exit 1
+fi
+mkdir -p "$1"
+for pair in amd64:x86_64 arm64:aarch64; do
+  # glibc 2.17 is older than any that CUDA 12 runs on. nodelete keeps the code
+  # mapped for the agent's thread if the driver or NVTX closes the library.
+  zig cc -target "${pair#*:}-linux-gnu.2.17" -std=c11 -O2 -s -shared -fPIC -fvisibility=hidden \
+    -Wall -Wextra -Werror -Wl,-z,nodelete -Wl,-z,now -Wl,-soname,libwattwarp-agent.so \
+    csrc/*.c -ldl -lpthread -o "$1/agent-${pair%:*}.so"
+  chmod 644 "$1/agent-${pair%:*}.so"
+done
+LC_ALL=C
+export LC_ALL
+sha256sum build.sh csrc/* >"$1/sources.sha256"

@@ -1,0 +1,114 @@
+// The agent is the library that the CUDA driver and NVTX load into a profiled
+// process. It is mechanism only; the collector decides what it does.
+//
+// It must never harm its host. So it prints nothing, never exits, handles no
+// signal, waits for the collector only at start-up and at a device's first
+// context, and does nothing in a child forked from a CUDA process.
+#ifndef WW_AGENT_H
+#define WW_AGENT_H
+
+#define _GNU_SOURCE
+#include <errno.h>
+#include <pthread.h>
+#include <stdbool.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "nvidia.h"
+#include "wire.h"
+
+#define WW_EXPORT __attribute__((visibility("default")))
+#define WW_HEAD(type, record) {type, sizeof(record)}
+#define WW_MS 1000000ull
+// The longest that the program waits for the collector, at either occasion.
+#define WW_PATIENCE_NS (2000 * WW_MS)
+
+static inline uint64_t ww_now(void) {
+  struct timespec t;
+  clock_gettime(CLOCK_MONOTONIC, &t);
+  return (uint64_t)t.tv_sec * 1000 * WW_MS + (uint64_t)t.tv_nsec;
+}
+
+// link.c: the connection to the collector.
+bool ww_connect(void); // connects on first use; whether the collector is listening
+bool ww_connected(void);
+bool ww_send(uint32_t type, int32_t code, uint32_t value, const char *text);
+bool ww_receive(struct ww_message *m);
+bool ww_collector_alive(void);
+void ww_disconnect(void);
+void ww_note_cuda_started(void);
+uint32_t ww_tid(void);
+
+// lane.c: writing records. Everything but lock and reset needs the lane's lock.
+struct ww_names;
+struct ww_lane {
+  pthread_mutex_t lock;
+  struct ww_chunk *chunk;
+  uint32_t used;
+  bool dropping;
+  struct ww_drops *drops;
+  struct ww_names *names;
+  bool knows_device[WW_MAX_DEVICES];
+};
+extern struct ww_shared *ww_shared;
+extern struct ww_lane ww_activity, ww_program;
+void ww_lanes_reset(void *memory, uint32_t chunks);
+void *ww_reserve(struct ww_lane *lane, uint32_t size); // NULL when full
+void ww_commit(struct ww_lane *lane, uint32_t size);
+void ww_drop(struct ww_lane *lane, uint32_t size);
+void ww_put(struct ww_lane *lane, const struct ww_head *record); // or counts it as dropped
+void ww_put_overhead(struct ww_lane *lane, uint32_t source, uint64_t start);
+void ww_put_problem(struct ww_lane *lane, uint32_t kind, int32_t code, const char *text);
+
+// names.c: sending each name once. Needs the lane's lock.
+bool ww_intern(struct ww_lane *lane, const char *first, uint32_t *first_id, const char *second, uint32_t *second_id);
+
+// devices.c: which GPUs the program uses.
+uint32_t ww_driver_load(void); // returns the driver's version
+bool ww_describe_device(struct ww_lane *lane, uint32_t ordinal); // needs the lane's lock
+void ww_context_changed(uint32_t ordinal, uint32_t context, bool destroyed);
+void ww_poll_contexts(void);
+
+// cupti.c: loading CUPTI and switching it on.
+struct ww_cupti {
+  int (*GetVersion)(uint32_t *);
+  int (*GetLastError)(void);
+  int (*GetResultString)(int, const char **);
+  int (*GetTimestamp)(uint64_t *);
+  int (*GetCallbackName)(uint32_t, uint32_t, const char **);
+  int (*GetDeviceId)(void *, uint32_t *);
+  int (*GetContextId)(void *, uint32_t *);
+  int (*SetThreadIdType)(uint32_t);
+  int (*Subscribe)(void **, nv_callback, void *);
+  int (*Unsubscribe)(void *);
+  int (*EnableCallback)(uint32_t, void *, uint32_t, uint32_t);
+  int (*EnableDomain)(uint32_t, void *, uint32_t);
+  int (*ActivityRegisterCallbacks)(nv_buffer_request, nv_buffer_complete);
+  int (*ActivitySetAttribute)(uint32_t, size_t *, void *);
+  int (*ActivityEnable)(uint32_t);
+  int (*ActivityFlushAll)(uint32_t);
+  int (*ActivityGetNextRecord)(uint8_t *, size_t, uint8_t **);
+  int (*ActivityGetNumDroppedRecords)(void *, uint32_t, size_t *);
+  // These may be NULL.
+  int (*ActivityRegisterTimestampCallback)(uint64_t (*)(void));
+  int (*ActivityEnableDriverApi)(uint32_t, uint8_t);
+  int (*ActivityEnableRuntimeApi)(uint32_t, uint8_t);
+  int (*Subscribe_v2)(void **, nv_callback, void *, struct nv_subscriber *);
+};
+extern struct ww_cupti ww_cupti;
+void ww_cupti_load(const char *path);                      // sends the RESULT
+bool ww_cupti_trace(uint32_t flags, const char *prefixes); // sends the RESULT
+const char *ww_traced_call(uint32_t kind, uint32_t function); // its name, or NULL if not wanted
+
+// buffers.c: the buffers that CUPTI fills.
+void ww_buffers_setup(bool peek);
+void ww_buffer_request(uint8_t **buffer, size_t *size, size_t *max_records);
+void ww_buffer_complete(void *context, uint32_t stream, uint8_t *buffer, size_t size, size_t used);
+void ww_flush(bool last);
+
+// translate.c: CUPTI's records to ours. Needs the activity lane's lock.
+void ww_translate(const uint8_t *record, uint32_t kind, uint8_t state);
+
+#endif

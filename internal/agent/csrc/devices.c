@@ -1,0 +1,95 @@
+// Which GPUs the program uses. Only the process itself knows what its device
+// numbers mean, so it says so with UUIDs.
+#include "agent.h"
+
+#include <dlfcn.h>
+
+static struct {
+  int (*DeviceGetCount)(int *);
+  int (*DeviceGetUuid)(uint8_t *, int);
+  int (*DeviceGetName)(char *, int, int);
+  int (*DeviceGetAttribute)(uint32_t *, int, int);
+  int (*DevicePrimaryCtxGetState)(int, unsigned *, int *);
+} cu;
+
+// Filled at a device's first context: asking the driver from inside CUPTI's
+// delivery of a buffer could deadlock.
+static struct ww_device devices[WW_MAX_DEVICES];
+enum { UNSEEN, ASKING, KNOWN };
+static _Atomic int progress[WW_MAX_DEVICES];
+
+uint32_t ww_driver_load(void) {
+  int version = 0;
+  void *driver = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD);
+  if (!driver) return 0;
+  int (*get_version)(int *) = dlsym(driver, "cuDriverGetVersion");
+  if (get_version) get_version(&version);
+  cu.DeviceGetCount = dlsym(driver, "cuDeviceGetCount");
+  cu.DeviceGetUuid = dlsym(driver, "cuDeviceGetUuid_v2"); // under MIG, the instance's and not the card's
+  cu.DeviceGetName = dlsym(driver, "cuDeviceGetName");
+  cu.DeviceGetAttribute = dlsym(driver, "cuDeviceGetAttribute");
+  cu.DevicePrimaryCtxGetState = dlsym(driver, "cuDevicePrimaryCtxGetState");
+  return (uint32_t)version;
+}
+
+static void identify(uint32_t ordinal) {
+  struct ww_device *d = &devices[ordinal];
+  *d = (struct ww_device){WW_HEAD(WW_DEVICE, *d), .ordinal = ordinal};
+  if (!cu.DeviceGetUuid || !cu.DeviceGetName || !cu.DeviceGetAttribute) return;
+  cu.DeviceGetUuid(d->uuid, (int)ordinal);
+  cu.DeviceGetName(d->name, sizeof d->name, (int)ordinal);
+  cu.DeviceGetAttribute(&d->major, NV_DEVICE_MAJOR, (int)ordinal);
+  cu.DeviceGetAttribute(&d->minor, NV_DEVICE_MINOR, (int)ordinal);
+  cu.DeviceGetAttribute(&d->multiprocessors, NV_DEVICE_MULTIPROCESSORS, (int)ordinal);
+}
+
+bool ww_describe_device(struct ww_lane *lane, uint32_t ordinal) {
+  if (ordinal >= WW_MAX_DEVICES || lane->knows_device[ordinal]) return true;
+  if (progress[ordinal] != KNOWN) return true; // the collector lists it as unidentified
+  struct ww_device *r = ww_reserve(lane, sizeof *r);
+  if (!r) return false;
+  *r = devices[ordinal];
+  ww_commit(lane, sizeof *r);
+  return lane->knows_device[ordinal] = true;
+}
+
+// Returns whether this is the device's first context.
+static bool announce(uint32_t ordinal, uint32_t context, bool destroyed) {
+  int unseen = UNSEEN;
+  bool first = atomic_compare_exchange_strong(&progress[ordinal], &unseen, ASKING);
+  if (first) {
+    identify(ordinal);
+    progress[ordinal] = KNOWN;
+  }
+  struct ww_context r = {WW_HEAD(WW_CONTEXT, r), ww_now(), ordinal, context, destroyed, 0};
+  pthread_mutex_lock(&ww_program.lock);
+  if (ww_describe_device(&ww_program, ordinal)) ww_put(&ww_program, &r.head);
+  else ww_drop(&ww_program, sizeof r);
+  pthread_mutex_unlock(&ww_program.lock);
+  return first;
+}
+
+void ww_context_changed(uint32_t ordinal, uint32_t context, bool destroyed) {
+  if (ordinal >= WW_MAX_DEVICES || !announce(ordinal, context, destroyed) || destroyed) return;
+  uint64_t start = ww_now();
+  while (!ww_shared->ready[ordinal] && ww_now() - start < WW_PATIENCE_NS && ww_collector_alive())
+    nanosleep(&(struct timespec){.tv_nsec = WW_MS}, NULL);
+  pthread_mutex_lock(&ww_program.lock);
+  ww_put_overhead(&ww_program, WW_FROM_STARTUP, start);
+  pthread_mutex_unlock(&ww_program.lock);
+}
+
+// Without CUPTI nothing announces a context, but the driver can be asked about
+// the primary ones, which are all that the CUDA runtime uses. A process that sees
+// one device can have meant no other.
+void ww_poll_contexts(void) {
+  int count = 0;
+  if (!cu.DeviceGetCount || !cu.DevicePrimaryCtxGetState || cu.DeviceGetCount(&count)) return;
+  for (int i = 0; i < count && i < WW_MAX_DEVICES; i++) {
+    unsigned flags;
+    int active = count == 1;
+    if (progress[i] != UNSEEN) continue;
+    if (!active) cu.DevicePrimaryCtxGetState(i, &flags, &active);
+    if (active) announce((uint32_t)i, 0, false);
+  }
+}

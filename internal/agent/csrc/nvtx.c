@@ -1,0 +1,182 @@
+// NVTX ranges and marks. The agent takes them from NVTX itself, not through
+// CUPTI: they then work before CUDA starts and while another tool has CUPTI, and
+// each is in shared memory before its call returns.
+#include "agent.h"
+
+#include <search.h>
+#include <wchar.h>
+
+enum { MAX_DOMAINS = 64 };
+
+// A domain's handle points at its slot, and the default domain's is NULL. Names
+// beyond the last slot share that slot.
+static _Atomic(const char *) domains[MAX_DOMAINS];
+static __thread uint32_t depths[MAX_DOMAINS];
+static _Atomic uint64_t last_range;
+
+static size_t domain_index(const void *handle) {
+  size_t index = ((uintptr_t)handle - (uintptr_t)domains) / sizeof domains[0];
+  return index < MAX_DOMAINS ? index : 0;
+}
+
+// Returns UTF-8 that the caller frees, or NULL.
+static char *from_wide(const wchar_t *wide) {
+  char *text = wide ? malloc(4 * wcslen(wide) + 1) : NULL, *at = text;
+  if (!text) return NULL;
+  for (; *wide; wide++) {
+    uint32_t c = (uint32_t)*wide <= 0x10ffff ? (uint32_t)*wide : 0xfffd;
+    int more = (c >= 0x80) + (c >= 0x800) + (c >= 0x10000);
+    *at++ = (char)((more ? 0xff80 >> more : 0) | c >> 6 * more);
+    while (more--) *at++ = (char)(0x80 | (c >> 6 * more & 0x3f));
+  }
+  *at = 0;
+  return text;
+}
+
+struct message {
+  int type;
+  const void *text;
+};
+
+static struct message ascii(const char *text) { return (struct message){NV_NVTX_ASCII, text}; }
+static struct message wide(const wchar_t *text) { return (struct message){NV_NVTX_UNICODE, text}; }
+static struct message of_event(const struct nv_nvtx_event *e) {
+  return e && e->size >= sizeof *e ? (struct message){e->message_type, e->message} : ascii(NULL);
+}
+
+static void put(uint32_t kind, uint32_t tid, size_t domain, uint64_t id, struct message m) {
+  if (!ww_connect()) return;
+  int saved = errno;
+  char *converted = m.type == NV_NVTX_UNICODE ? from_wide(m.text) : NULL;
+  const char *name = m.type == NV_NVTX_ASCII || m.type == NV_NVTX_REGISTERED ? m.text : converted;
+  struct ww_marker r = {WW_HEAD(WW_MARKER, r), .time = ww_now(), .id = id, .tid = tid, .kind = kind};
+  pthread_mutex_lock(&ww_program.lock);
+  if (ww_intern(&ww_program, name, &r.name, domains[domain], &r.domain)) ww_put(&ww_program, &r.head);
+  else ww_drop(&ww_program, sizeof r);
+  pthread_mutex_unlock(&ww_program.lock);
+  free(converted);
+  errno = saved;
+}
+
+static void mark(size_t domain, struct message m) { put(WW_MARK, ww_tid(), domain, 0, m); }
+
+static uint64_t start(size_t domain, struct message m) {
+  uint64_t id = ++last_range;
+  put(WW_START, ww_tid(), domain, id, m);
+  return id;
+}
+
+static int push(size_t domain, struct message m) {
+  put(WW_PUSH, ww_tid(), domain, depths[domain], m);
+  return (int)depths[domain]++;
+}
+
+static int pop(size_t domain) {
+  if (!depths[domain]) return -1;
+  put(WW_POP, ww_tid(), domain, --depths[domain], ascii(NULL));
+  return (int)depths[domain];
+}
+
+static void mark_ex(const struct nv_nvtx_event *e) { mark(0, of_event(e)); }
+static void mark_a(const char *text) { mark(0, ascii(text)); }
+static void mark_w(const wchar_t *text) { mark(0, wide(text)); }
+static uint64_t start_ex(const struct nv_nvtx_event *e) { return start(0, of_event(e)); }
+static uint64_t start_a(const char *text) { return start(0, ascii(text)); }
+static uint64_t start_w(const wchar_t *text) { return start(0, wide(text)); }
+static void end(uint64_t id) { put(WW_END, ww_tid(), 0, id, ascii(NULL)); }
+static int push_ex(const struct nv_nvtx_event *e) { return push(0, of_event(e)); }
+static int push_w(const wchar_t *text) { return push(0, wide(text)); }
+static void name_thread_a(uint32_t tid, const char *name) { put(WW_THREAD_NAME, tid, 0, 0, ascii(name)); }
+static void name_thread_w(uint32_t tid, const wchar_t *name) { put(WW_THREAD_NAME, tid, 0, 0, wide(name)); }
+static void domain_mark(void *d, const struct nv_nvtx_event *e) { mark(domain_index(d), of_event(e)); }
+static uint64_t domain_start(void *d, const struct nv_nvtx_event *e) { return start(domain_index(d), of_event(e)); }
+static void domain_end(void *d, uint64_t id) { put(WW_END, ww_tid(), domain_index(d), id, ascii(NULL)); }
+static int domain_push(void *d, const struct nv_nvtx_event *e) { return push(domain_index(d), of_event(e)); }
+static int domain_pop(void *d) { return pop(domain_index(d)); }
+
+// These two are also how wattwarp's built-in workload, which is in Go and so
+// cannot include NVTX's headers, makes its ranges.
+WW_EXPORT int wattwarp_range_push(const char *text) { return push(0, ascii(text)); }
+WW_EXPORT int wattwarp_range_pop(void) { return pop(0); }
+
+// A registered string's handle is our copy of it, which NVTX never releases.
+// Equal strings share one, since some libraries register again for every range.
+static pthread_mutex_t registry_lock = PTHREAD_MUTEX_INITIALIZER;
+static void *registry;
+
+static void lock_registry(void) { pthread_mutex_lock(&registry_lock); }
+static void unlock_registry(void) { pthread_mutex_unlock(&registry_lock); }
+static int compare(const void *a, const void *b) { return strcmp(a, b); }
+
+__attribute__((constructor)) static void guard_registry(void) { pthread_atfork(lock_registry, unlock_registry, unlock_registry); }
+
+// Takes over text, which may be NULL.
+static const char *keep(char *text) {
+  if (!text) return NULL;
+  lock_registry();
+  char **node = tsearch(text, &registry, compare), *kept = node ? *node : NULL;
+  unlock_registry();
+  if (kept != text) free(text);
+  return kept;
+}
+
+static const char *register_a(void *d, const char *text) { return (void)d, keep(text ? strdup(text) : NULL); }
+static const char *register_w(void *d, const wchar_t *text) { return (void)d, keep(from_wide(text)); }
+
+static void *find_domain(const char *kept) {
+  if (!kept) return NULL;
+  for (size_t i = 1; i < MAX_DOMAINS - 1; i++) {
+    const char *found = NULL;
+    if (atomic_compare_exchange_strong(&domains[i], &found, kept) || found == kept) return &domains[i];
+  }
+  domains[MAX_DOMAINS - 1] = "(other domains)";
+  return &domains[MAX_DOMAINS - 1];
+}
+
+static void *domain_create_a(const char *name) { return find_domain(register_a(NULL, name)); }
+static void *domain_create_w(const wchar_t *name) { return find_domain(register_w(NULL, name)); }
+
+#define AS(function) ((nv_nvtx_function)(function))
+static const nv_nvtx_function core[] = {
+    [NV_NVTX_MARK_EX] = AS(mark_ex),
+    [NV_NVTX_MARK_A] = AS(mark_a),
+    [NV_NVTX_MARK_W] = AS(mark_w),
+    [NV_NVTX_START_EX] = AS(start_ex),
+    [NV_NVTX_START_A] = AS(start_a),
+    [NV_NVTX_START_W] = AS(start_w),
+    [NV_NVTX_END] = AS(end),
+    [NV_NVTX_PUSH_EX] = AS(push_ex),
+    [NV_NVTX_PUSH_A] = AS(wattwarp_range_push),
+    [NV_NVTX_PUSH_W] = AS(push_w),
+    [NV_NVTX_POP] = AS(wattwarp_range_pop),
+    [NV_NVTX_NAME_THREAD_A] = AS(name_thread_a),
+    [NV_NVTX_NAME_THREAD_W] = AS(name_thread_w),
+};
+static const nv_nvtx_function core2[] = {
+    [NV_NVTX_DOMAIN_MARK] = AS(domain_mark),
+    [NV_NVTX_DOMAIN_START] = AS(domain_start),
+    [NV_NVTX_DOMAIN_END] = AS(domain_end),
+    [NV_NVTX_DOMAIN_PUSH] = AS(domain_push),
+    [NV_NVTX_DOMAIN_POP] = AS(domain_pop),
+    [NV_NVTX_REGISTER_A] = AS(register_a),
+    [NV_NVTX_REGISTER_W] = AS(register_w),
+    [NV_NVTX_DOMAIN_CREATE_A] = AS(domain_create_a),
+    [NV_NVTX_DOMAIN_CREATE_W] = AS(domain_create_w),
+};
+
+static void fill(const struct nv_nvtx_callbacks *nvtx, uint32_t module, const nv_nvtx_function *ours, size_t count) {
+  nv_nvtx_function **table;
+  unsigned size;
+  if (!nvtx->get_table(module, &table, &size)) return;
+  for (size_t i = 0; i < count && i < size; i++)
+    if (ours[i] && table[i]) *table[i] = ours[i];
+}
+
+// NVTX is header-only, so every library that uses it calls this with its own tables.
+WW_EXPORT int InitializeInjectionNvtx2(const void *(*get_export_table)(uint32_t)) {
+  const struct nv_nvtx_callbacks *nvtx = get_export_table(NV_NVTX_CALLBACKS);
+  if (!nvtx || nvtx->size < sizeof *nvtx) return 0;
+  fill(nvtx, NV_NVTX_CORE, core, sizeof core / sizeof core[0]);
+  fill(nvtx, NV_NVTX_CORE2, core2, sizeof core2 / sizeof core2[0]);
+  return 1;
+}

@@ -1,0 +1,74 @@
+// CUPTI's records, of any version, to the wire's.
+#include "agent.h"
+
+// The fields that every sort of GPU work has under the same names.
+#define WORK(from, work_kind)                                                                                 \
+  WW_HEAD(WW_WORK, struct ww_work), .kind = work_kind, .start = from->start, .end = from->end,                \
+      .ordinal = from->device, .context = from->context, .stream = from->stream, .graph = from->graph,        \
+      .correlation = from->correlation
+#define COPY(from_record)                                                                                     \
+  WORK(from_record, WW_COPY), .node = from_record->node, .bytes = from_record->bytes,                         \
+      .copy_kind = from_record->copy_kind, .from = from_record->from, .to = from_record->to
+
+static void put_work(struct ww_work *r, const char *name, uint8_t state) {
+  r->state = state;
+  if (state == WW_PENDING && !ww_reserve(&ww_activity, sizeof *r)) return; // only a notice, so no loss
+  if (ww_describe_device(&ww_activity, r->ordinal) && ww_intern(&ww_activity, name, &r->name, NULL, NULL))
+    ww_put(&ww_activity, &r->head);
+  else if (state != WW_PENDING)
+    ww_drop(&ww_activity, sizeof *r);
+}
+
+static void put_kernel(const struct nv_kernel *k, uint8_t state) {
+  struct ww_work r = {WORK(k, WW_KERNEL), .node = k->node, .registers = k->registers,
+                      .static_shared = k->static_shared, .dynamic_shared = k->dynamic_shared, .local = k->local};
+  memcpy(r.grid, k->grid, sizeof r.grid);
+  memcpy(r.block, k->block, sizeof r.block);
+  memcpy(r.cluster, k->cluster, sizeof r.cluster);
+  put_work(&r, k->name, state);
+}
+
+static void put_call(const struct nv_call *c, uint32_t kind) {
+  const char *name = ww_traced_call(kind, c->function);
+  if (!name) return;
+  struct ww_call r = {WW_HEAD(WW_CALL, r), c->start, c->end, 0, c->tid, c->correlation, c->result};
+  if (ww_intern(&ww_activity, name, &r.name, NULL, NULL)) ww_put(&ww_activity, &r.head);
+  else ww_drop(&ww_activity, sizeof r);
+}
+
+static void put_overhead(const struct nv_overhead *o) {
+  struct ww_overhead r = {WW_HEAD(WW_OVERHEAD, r), .start = o->start, .end = o->end, .source = WW_FROM_CUPTI,
+                          .tid = o->object_kind == NV_OBJECT_THREAD ? o->tid : 0, .cupti_kind = o->overhead_kind};
+  ww_put(&ww_activity, &r.head);
+}
+
+void ww_translate(const uint8_t *record, uint32_t kind, uint8_t state) {
+  const struct nv_copy *copy = (const void *)record;
+  const struct nv_peer_copy *peer = (const void *)record;
+  const struct nv_memset *set = (const void *)record;
+  const struct nv_graph *graph = (const void *)record;
+  switch (kind) {
+  case NV_KIND_KERNEL:
+    put_kernel((const void *)record, state);
+    break;
+  case NV_KIND_MEMCPY:
+    put_work(&(struct ww_work){COPY(copy)}, NULL, state);
+    break;
+  case NV_KIND_PEER_COPY:
+    put_work(&(struct ww_work){COPY(peer)}, NULL, state);
+    break;
+  case NV_KIND_MEMSET:
+    put_work(&(struct ww_work){WORK(set, WW_MEMSET), .node = set->node, .bytes = set->bytes, .to = (uint8_t)set->to}, NULL, state);
+    break;
+  case NV_KIND_GRAPH:
+    put_work(&(struct ww_work){WORK(graph, WW_GRAPH)}, NULL, state);
+    break;
+  case NV_KIND_DRIVER:
+  case NV_KIND_RUNTIME:
+    put_call((const void *)record, kind);
+    break;
+  case NV_KIND_OVERHEAD:
+    put_overhead((const void *)record);
+    break;
+  }
+}

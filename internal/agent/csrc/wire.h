@@ -1,0 +1,211 @@
+// What the agent and the collector say to each other. This header is the truth:
+// package wire mirrors it, and a test compares every size, offset and value.
+//
+// The two ends always come from one build, so nothing here is kept compatible.
+#ifndef WW_WIRE_H
+#define WW_WIRE_H
+
+#include <stdatomic.h>
+#include <stdint.h>
+
+// The socket carries the start-up dialogue, one message a packet. After that it
+// only tells each end that the other has gone.
+enum ww_message_type {
+  // From the agent.
+  WW_HELLO = 1,  // answered by WELCOME
+  WW_CUDA = 2,   // CUDA is starting; value is the driver's version. Commands follow
+  WW_RESULT = 3, // answers LOAD and TRACE; code is 0 or why not, text explains
+  // From the collector.
+  WW_WELCOME = 4, // carries the shared memory's descriptor; value is its number of chunks
+  WW_LOAD = 5,    // load the CUPTI whose path is text; RESULT's value is its version
+  WW_TRACE = 6,   // start tracing; value is ww_trace_flags, text the prefixes of the calls to trace
+  WW_CHAIN = 7,   // start the other tool's injection library whose path is text
+  WW_GO = 8,      // let the program go on
+};
+
+enum ww_trace_flags {
+  WW_TRACE_WHOLE_GRAPHS = 1,
+  WW_TRACE_PEEK = 2, // read finished records from buffers that CUPTI still holds
+};
+
+enum { WW_MAX_TEXT = 4096 };
+
+struct ww_message {
+  uint32_t type;
+  int32_t code;
+  uint32_t value;
+  char text[WW_MAX_TEXT]; // ends with a NUL
+};
+
+// The shared memory is a ww_shared, then the chunks. A lane is a linked list of
+// chunks with one writer at a time; lane i starts in chunk i.
+enum {
+  WW_LANE_ACTIVITY = 0, // what CUPTI delivers, written in long batches
+  WW_LANE_PROGRAM = 1,  // what the program's own threads write, which must not wait for those
+  WW_LANES = 2,
+  WW_MAX_DEVICES = 256,
+  WW_MAX_NAMES = 16384,
+  WW_SHARED_BYTES = 4096,
+  WW_CHUNK_BYTES = 131072,
+};
+
+struct ww_drops {
+  _Atomic uint64_t records;
+  _Atomic uint64_t bytes;
+  _Atomic uint64_t first_ns; // of the latest unbroken run of drops
+  _Atomic uint64_t last_ns;
+};
+
+struct ww_shared {
+  struct ww_drops drops[WW_LANES];
+  _Atomic uint64_t cupti_dropped;
+  _Atomic uint32_t finished;              // the agent has handed over everything
+  _Atomic uint32_t ready[WW_MAX_DEVICES]; // the collector's samplers are live on the device
+};
+
+struct ww_chunk {
+  _Atomic uint32_t committed; // bytes of whole records in data
+  _Atomic uint32_t next;      // 1 + the index of the lane's next chunk, once this one is closed
+  _Atomic uint32_t taken;     // set by the agent, cleared by the collector
+  uint32_t unused;
+  uint8_t data[WW_CHUNK_BYTES - 16];
+};
+
+enum ww_record_type {
+  WW_NAME = 1,
+  WW_DEVICE = 2,
+  WW_CONTEXT = 3,
+  WW_WORK = 4,
+  WW_CALL = 5,
+  WW_MARKER = 6,
+  WW_OVERHEAD = 7,
+  WW_CLOCK = 8,
+  WW_PROBLEM = 9,
+};
+
+// Every record starts with this. Sizes are multiples of 8. Times are on
+// CLOCK_MONOTONIC unless said otherwise.
+struct ww_head {
+  uint32_t type;
+  uint32_t size;
+};
+
+// Defines or redefines a name for the rest of the lane. The bytes follow.
+struct ww_name {
+  struct ww_head head;
+  uint32_t id; // below WW_MAX_NAMES; 0 is always the empty name
+  uint32_t length;
+};
+
+// Says what a device number means, before the lane first uses it.
+struct ww_device {
+  struct ww_head head;
+  uint32_t ordinal;
+  uint32_t major;
+  uint32_t minor;
+  uint32_t multiprocessors;
+  uint8_t uuid[16];
+  char name[128];
+};
+
+struct ww_context {
+  struct ww_head head;
+  uint64_t time;
+  uint32_t ordinal;
+  uint32_t context;
+  uint32_t destroyed;
+  uint32_t unused;
+};
+
+enum ww_work_kind { WW_KERNEL = 1, WW_COPY = 2, WW_MEMSET = 3, WW_GRAPH = 4 };
+
+enum ww_work_state {
+  WW_DELIVERED = 0,
+  WW_FORCED = 1,  // delivered by the last flush, so zero times mean that it had not ended
+  WW_PENDING = 2, // seen waiting in a buffer; it comes again if it ends
+};
+
+struct ww_work {
+  struct ww_head head;
+  uint64_t start; // CUPTI's clock
+  uint64_t end;
+  uint64_t bytes;
+  uint64_t node;
+  uint32_t graph;
+  uint32_t correlation;
+  uint32_t ordinal;
+  uint32_t context;
+  uint32_t stream;
+  uint32_t name;
+  uint32_t grid[3];
+  uint32_t block[3];
+  uint32_t cluster[3];
+  uint32_t static_shared;
+  uint32_t dynamic_shared;
+  uint32_t local;
+  uint16_t registers;
+  uint8_t kind;
+  uint8_t state;
+  uint8_t copy_kind; // these three are CUPTI's numbers
+  uint8_t from;
+  uint8_t to;
+  uint8_t unused;
+};
+
+struct ww_call {
+  struct ww_head head;
+  uint64_t start; // CUPTI's clock
+  uint64_t end;
+  uint32_t name;
+  uint32_t tid;
+  uint32_t correlation;
+  uint32_t result;
+};
+
+enum ww_marker_kind { WW_PUSH = 1, WW_POP = 2, WW_START = 3, WW_END = 4, WW_MARK = 5, WW_THREAD_NAME = 6 };
+
+struct ww_marker {
+  struct ww_head head;
+  uint64_t time;
+  uint64_t id; // the depth of a push or pop
+  uint32_t tid;
+  uint32_t name;
+  uint32_t domain;
+  uint32_t kind;
+};
+
+enum ww_overhead_source { WW_FROM_CUPTI = 0, WW_FROM_STARTUP = 1, WW_FROM_FLUSH = 2 };
+
+struct ww_overhead {
+  struct ww_head head;
+  uint64_t start; // CUPTI's clock if it is the source
+  uint64_t end;
+  uint32_t tid;
+  uint32_t source;
+  uint32_t cupti_kind;
+  uint32_t unused;
+};
+
+// A reading of CUPTI's clock between two of the monotonic clock.
+struct ww_clock {
+  struct ww_head head;
+  uint64_t before;
+  uint64_t cupti;
+  uint64_t after;
+};
+
+enum ww_problem_kind {
+  WW_CUPTI_SAYS = 1, // a notification from CUPTI; the name is its text
+  WW_RIVAL = 2,      // another profiler in the process asked for CUPTI and was refused
+  WW_TAKEN_OVER = 3, // another profiler in the process took CUPTI's buffers
+};
+
+struct ww_problem {
+  struct ww_head head;
+  uint32_t kind;
+  int32_t code;
+  uint32_t name;
+  uint32_t unused;
+};
+
+#endif

@@ -1,0 +1,6 @@
+package agent
+
+import _ "embed"
+
+//go:embed objects/agent-amd64.so
+var object []byte

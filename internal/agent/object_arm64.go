@@ -1,0 +1,6 @@
+package agent
+
+import _ "embed"
+
+//go:embed objects/agent-arm64.so
+var object []byte

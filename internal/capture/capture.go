@@ -1,0 +1,163 @@
+// Package capture runs a command under the agent and the collector.
+package capture
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"os/exec"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/wattwarp/wattwarp/internal/agent"
+	"github.com/wattwarp/wattwarp/internal/collect"
+	"github.com/wattwarp/wattwarp/recording"
+)
+
+const (
+	cudaInjection = "CUDA_INJECTION64_PATH"
+	nvtxInjection = "NVTX_INJECTION64_PATH"
+)
+
+// Options says what to run and what to collect.
+type Options struct {
+	collect.Options
+	Command []string
+	// Label stands for the command in the recording, if it is not nil.
+	Label []string
+	// Writer names this build in the recording.
+	Writer string
+	// Stdout and Stderr are the command's. Nil means wattwarp's own.
+	Stdout, Stderr io.Writer
+}
+
+// Result is how the command ended.
+type Result struct {
+	// Status is the exit status as a shell shows it.
+	Status int
+	// Signal is the signal that ended the command, or 0.
+	Signal syscall.Signal
+	// WriteErr is not nil if part of the recording could not be written.
+	WriteErr error
+}
+
+// StartError means that the command could not be run.
+type StartError struct {
+	// Status is 127 if it was not found and otherwise 126, as env has it.
+	Status int
+	err    error
+}
+
+func (e *StartError) Error() string { return e.err.Error() }
+
+func startError(name string, err error) error {
+	if errors.Is(err, exec.ErrNotFound) || errors.Is(err, fs.ErrNotExist) {
+		if _, missing := os.Stat(name); missing == nil && !strings.Contains(name, "/") {
+			return &StartError{127, fmt.Errorf("%s: command not found; for the file in this folder, write ./%s", name, name)}
+		} else if missing == nil {
+			return &StartError{127, fmt.Errorf("%s: its interpreter was not found; check its #! line", name)}
+		}
+		return &StartError{127, fmt.Errorf("%s: command not found; check its name and PATH", name)}
+	}
+	for errors.Unwrap(err) != nil {
+		err = errors.Unwrap(err)
+	}
+	return &StartError{126, fmt.Errorf("%s cannot be run: %w; make it executable, or put its interpreter before it", name, err)}
+}
+
+// Run runs the command to its end and writes the recording to the file that
+// open returns. It calls open only when all else is ready, so that a mistyped
+// command costs no earlier recording.
+func Run(opts Options, open func() (io.Writer, error)) (Result, error) {
+	path, err := exec.LookPath(opts.Command[0])
+	if err != nil && !errors.Is(err, exec.ErrDot) { // As in a shell, PATH is the user's business.
+		return Result{}, startError(opts.Command[0], err)
+	}
+	home, err := newHome()
+	if err != nil {
+		return Result{}, err
+	}
+	defer home.remove()
+	out, err := open()
+	if err != nil {
+		return Result{}, err
+	}
+
+	env, notes := inject(home, &opts.Options)
+	run := recording.Run{Writer: opts.Writer, Rank: collect.Rank(os.Getenv), Command: opts.Command}
+	run.Host, _ = os.Hostname()
+	if opts.Label != nil {
+		run.Command = opts.Label
+	}
+	relay := startRelay()
+	defer relay.stop()
+	collector := collect.Start(home.listener, out, run, opts.Options)
+	for _, text := range notes {
+		collector.Note(text)
+	}
+
+	cmd, err := start(path, env, opts)
+	if err != nil {
+		collector.Abandon()
+		return Result{}, startError(opts.Command[0], err)
+	}
+	relay.forwardTo(cmd.Process)
+	if err := cmd.Wait(); cmd.ProcessState == nil {
+		return Result{}, errors.Join(fmt.Errorf("wait for %s: %w", opts.Command[0], err), collector.Finish(125))
+	}
+	result := Result{Status: cmd.ProcessState.ExitCode()}
+	if status := cmd.ProcessState.Sys().(syscall.WaitStatus); status.Signaled() {
+		result = Result{Status: 128 + int(status.Signal()), Signal: status.Signal()}
+	}
+	result.WriteErr = collector.Finish(result.Status)
+	return result, nil
+}
+
+func start(path string, env []string, opts Options) (*exec.Cmd, error) {
+	try := func(path string, args []string) (*exec.Cmd, error) {
+		cmd := &exec.Cmd{Path: path, Args: args, Env: env, Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr}
+		if opts.Stdout != nil {
+			cmd.Stdout, cmd.Stderr = opts.Stdout, opts.Stderr
+		}
+		return cmd, cmd.Start()
+	}
+	cmd, err := try(path, opts.Command)
+	if errors.Is(err, syscall.ENOEXEC) && isText(path) {
+		// Shells and env run a script that has no #! line with sh.
+		return try("/bin/sh", slices.Concat([]string{"sh", path}, opts.Command[1:]))
+	}
+	return cmd, err
+}
+
+func isText(path string) bool {
+	file, err := os.Open(path)
+	if err != nil {
+		return false
+	}
+	defer file.Close()
+	head := make([]byte, 128)
+	n, _ := file.Read(head)
+	return !slices.Contains(head[:n], 0)
+}
+
+// inject returns the command's environment, and what the user should know if
+// another tool's injection is in it.
+func inject(home *home, opts *collect.Options) (env, notes []string) {
+	env = append(os.Environ(), agent.SocketVariable+"="+home.socket, cudaInjection+"="+home.agent)
+	other, nested := os.Getenv(cudaInjection), os.Getenv(agent.SocketVariable) != ""
+	switch {
+	case nested:
+		notes = append(notes, "this runs inside another `wattwarp record`, which will not see these processes")
+	case other != "" && opts.NoTrace:
+		opts.Chain = other
+	case other != "":
+		notes = append(notes, fmt.Sprintf("%s named %s. Only one tool can have CUPTI, and wattwarp took it; --no-trace leaves it to the other tool", cudaInjection, other))
+	}
+	if other := os.Getenv(nvtxInjection); other != "" && opts.NoTrace && !nested {
+		return env, append(notes, fmt.Sprintf("ranges are not recorded, because %s gives them to %s", nvtxInjection, other))
+	}
+	return append(env, nvtxInjection+"="+home.agent), notes
+}

@@ -1,0 +1,137 @@
+package capture
+
+import (
+	"io"
+	"os"
+	"os/exec"
+	"os/signal"
+	"slices"
+	"syscall"
+	"time"
+)
+
+// The command must get each signal exactly once. It stays in wattwarp's process
+// group, so that the terminal and a kill of the group treat it as they would
+// without wattwarp. A signal sent to the group, or by a scheduler to every
+// process of a job, therefore reaches it directly, and only one sent to wattwarp
+// alone has to be passed on.
+//
+// Nothing in a signal says which of the two it was. So a witness, a second child
+// in the same group that nobody has reason to single out, reports the signals
+// that it gets, and wattwarp passes on those that the witness did not.
+
+// WitnessName is the argv[0] that makes wattwarp's binary run Witness. It must
+// not contain "wattwarp", or `pkill -f wattwarp` would pass for a group signal.
+const WitnessName = "signal-witness"
+
+// sameSignal is how far apart two deliveries of one signal can be.
+const sameSignal = 200 * time.Millisecond
+
+// relayed returns the signals to handle. One that is ignored, as under nohup,
+// is left so, for the command to inherit.
+func relayed() []os.Signal {
+	return slices.DeleteFunc([]os.Signal{
+		syscall.SIGHUP, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM, syscall.SIGUSR1, syscall.SIGUSR2,
+	}, signal.Ignored)
+}
+
+// Witness writes a zero byte when it is ready and then the number of each signal
+// that it gets, until its input closes.
+func Witness() {
+	signals := make(chan os.Signal, 16)
+	signal.Notify(signals, relayed()...)
+	go func() {
+		for number := byte(0); ; number = byte((<-signals).(syscall.Signal)) {
+			_, _ = os.Stdout.Write([]byte{number})
+		}
+	}()
+	_, _ = io.Copy(io.Discard, os.Stdin)
+}
+
+type relay struct {
+	signals   chan os.Signal
+	witnessed chan os.Signal
+	done      chan struct{}
+	witness   *exec.Cmd // nil if it could not be started; every signal is then passed on
+}
+
+// startRelay starts to hold back signals. Until stop, none ends wattwarp.
+func startRelay() *relay {
+	r := &relay{signals: make(chan os.Signal, 16), witnessed: make(chan os.Signal, 16), done: make(chan struct{})}
+	r.startWitness()
+	signal.Notify(r.signals, relayed()...)
+	return r
+}
+
+func (r *relay) startWitness() {
+	cmd := &exec.Cmd{Path: "/proc/self/exe", Args: []string{WitnessName}, Dir: "/"}
+	// The pipe's end stays open in cmd, and closes with this process at the latest.
+	if _, err := cmd.StdinPipe(); err != nil {
+		return
+	}
+	reports, err := cmd.StdoutPipe()
+	if err != nil || cmd.Start() != nil {
+		return
+	}
+	r.witness = cmd
+	number := make([]byte, 1)
+	_, _ = reports.Read(number)
+	go func() {
+		for {
+			if _, err := reports.Read(number); err != nil {
+				return
+			}
+			select {
+			case r.witnessed <- syscall.Signal(number[0]):
+			case <-r.done:
+			}
+		}
+	}()
+}
+
+// forwardTo passes signals on to the command from now on, and those that came
+// before it existed.
+func (r *relay) forwardTo(command *os.Process) {
+	early := len(r.signals)
+	go func() {
+		seen := map[os.Signal]time.Time{}
+		for ; ; early-- {
+			select {
+			case <-r.done:
+				return
+			case sig := <-r.witnessed:
+				seen[sig] = time.Now()
+			case sig := <-r.signals:
+				if early > 0 || !sharesGroup(command) || !r.wasWitnessed(sig, seen) {
+					_ = command.Signal(sig) // It may have ended.
+				}
+			}
+		}
+	}()
+}
+
+func sharesGroup(p *os.Process) bool {
+	group, err := syscall.Getpgid(p.Pid)
+	return err == nil && group == syscall.Getpgrp()
+}
+
+func (r *relay) wasWitnessed(sig os.Signal, seen map[os.Signal]time.Time) bool {
+	for timeout := time.After(sameSignal); time.Since(seen[sig]) > sameSignal; {
+		select {
+		case other := <-r.witnessed:
+			seen[other] = time.Now()
+		case <-timeout:
+			return false
+		}
+	}
+	return true
+}
+
+func (r *relay) stop() {
+	signal.Stop(r.signals)
+	close(r.done)
+	if r.witness != nil {
+		_ = r.witness.Process.Kill()
+		_ = r.witness.Wait()
+	}
+}

@@ -1,0 +1,110 @@
+// Package cli is the command line. Data goes to stdout and messages to stderr.
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"runtime/debug"
+
+	"github.com/spf13/cobra"
+
+	"github.com/wattwarp/wattwarp/internal/capture"
+	"github.com/wattwarp/wattwarp/internal/names"
+)
+
+// The exit statuses that are wattwarp's own.
+const (
+	statusFailure = 1
+	statusUsage   = 2
+	// statusAround is a failure around a command, whose own 1 and 2 pass through.
+	statusAround = 125
+)
+
+// exitError ends the program with a status and, unless err is nil, a message.
+type exitError struct {
+	status int
+	err    error
+}
+
+func (e *exitError) Error() string { return fmt.Sprint(e.err) }
+
+func usageError(format string, args ...any) error {
+	return &exitError{statusUsage, fmt.Errorf(format, args...)}
+}
+
+// Main runs the command line and exits.
+func Main() {
+	if os.Args[0] == capture.WitnessName {
+		capture.Witness()
+		return
+	}
+	os.Exit(run(os.Args[1:]))
+}
+
+func run(args []string) int {
+	root := newRoot()
+	root.SetArgs(args)
+	cmd, err := root.ExecuteC()
+	if err == nil {
+		return 0
+	}
+	exit := &exitError{statusUsage, err} // What cobra itself refuses is wrong usage.
+	if !errors.As(err, &exit) {
+		fmt.Fprintln(os.Stderr, "wattwarp:", err) // Its suggestions take several lines.
+	} else if exit.err != nil {
+		say("%v", exit.err)
+	}
+	if exit.status == statusUsage && exit.err != nil {
+		fmt.Fprintf(os.Stderr, "See `%s --help`.\n", cmd.CommandPath())
+	}
+	return exit.status
+}
+
+func newRoot() *cobra.Command {
+	root := &cobra.Command{
+		Use:   "wattwarp",
+		Short: "Profile CUDA programs: where the time and the energy go",
+		Long: `wattwarp runs an unmodified CUDA program and says where its time and energy went.
+
+  wattwarp record -- python train.py
+  wattwarp report`,
+		Version:       version(),
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	root.AddCommand(newRecord(), newReport(), newDoctor(), newDemo(), newProbe(), newWorkload())
+	return root
+}
+
+// failing gives the errors of run, where they have no status, the one given.
+func failing(status int, run func(args []string) error) func(*cobra.Command, []string) error {
+	return func(_ *cobra.Command, args []string) error {
+		err := run(args)
+		if exit := new(exitError); err == nil || errors.As(err, &exit) {
+			return err
+		}
+		return &exitError{status, err}
+	}
+}
+
+// say writes a message to stderr.
+func say(format string, args ...any) {
+	fmt.Fprintln(os.Stderr, "wattwarp:", names.Printable(fmt.Sprintf(format, args...)))
+}
+
+func version() string {
+	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
+		return info.Main.Version
+	}
+	return "(devel)"
+}
+
+// self returns the command line that runs this binary with args.
+func self(args ...string) []string {
+	path, err := os.Executable()
+	if err != nil {
+		path = "/proc/self/exe"
+	}
+	return append([]string{path}, args...)
+}

@@ -1,0 +1,77 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/wattwarp/wattwarp/internal/ring"
+	"github.com/wattwarp/wattwarp/internal/units"
+)
+
+// parsed is a flag that a function checks and stores.
+type parsed struct {
+	kind, text string
+	parse      func(string) error
+}
+
+func (p *parsed) String() string { return p.text }
+func (p *parsed) Type() string   { return p.kind }
+func (p *parsed) Set(text string) error {
+	p.text = text
+	return p.parse(text)
+}
+
+// choiceFlag adds a flag that takes one of a few words. Its default is *value.
+func choiceFlag[T ~string](cmd *cobra.Command, value *T, name, usage string, choices ...T) {
+	words := make([]string, len(choices))
+	for i, c := range choices {
+		words[i] = string(c)
+	}
+	cmd.Flags().Var(&parsed{strings.Join(words, "|"), string(*value), func(text string) error {
+		if *value = T(strings.ToLower(strings.TrimSpace(text))); !slices.Contains(choices, *value) {
+			return fmt.Errorf("the choices are %s", strings.Join(words, ", "))
+		}
+		return nil
+	}}, name, usage)
+	_ = cmd.RegisterFlagCompletionFunc(name, cobra.FixedCompletions(words, cobra.ShellCompDirectiveNoFileComp)) // The flag exists.
+}
+
+func patternFlag(value **regexp.Regexp) *parsed {
+	return &parsed{kind: "regexp", parse: func(text string) (err error) {
+		if *value, err = regexp.Compile(text); err != nil {
+			return fmt.Errorf(`%w; it is a regular expression, so write \ before ( [ * + to match them`, err)
+		}
+		return nil
+	}}
+}
+
+// offsetFlag takes a duration, or a bare number of seconds.
+func offsetFlag(value *time.Duration) *parsed {
+	return &parsed{kind: "duration", parse: func(text string) (err error) {
+		if text = strings.ReplaceAll(text, " ", ""); text != "" {
+			if _, err := strconv.ParseFloat(text, 64); err == nil {
+				text += "s"
+			}
+		}
+		if *value, err = time.ParseDuration(text); err != nil || *value < 0 {
+			return errors.New("write a time since the start of the run, such as 1.5s, 200ms or 2m30s")
+		}
+		return nil
+	}}
+}
+
+func bufferFlag(value *int64) *parsed {
+	return &parsed{"size", fmt.Sprintf("%dMiB", *value>>20), func(text string) (err error) {
+		if *value, err = units.ParseBytes(text); err == nil && (*value < ring.MinBytes || *value > ring.MaxBytes) {
+			return fmt.Errorf("it must be from %dKiB to %dGiB", ring.MinBytes>>10, ring.MaxBytes>>30)
+		}
+		return err
+	}}
+}

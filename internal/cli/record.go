@@ -1,0 +1,184 @@
+package cli
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"slices"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/wattwarp/wattwarp/internal/capture"
+	"github.com/wattwarp/wattwarp/internal/names"
+	"github.com/wattwarp/wattwarp/internal/report"
+	"github.com/wattwarp/wattwarp/internal/units"
+)
+
+const (
+	defaultBufferBytes = 64 << 20
+	// A warning given longer ago than this has scrolled away, so the summary repeats it.
+	warningMemory = time.Minute
+)
+
+// recorder makes one recording file.
+type recorder struct {
+	capture.Options
+	output string
+	force  bool
+
+	file *os.File
+	// said holds when each warning was given.
+	said map[string]time.Time
+}
+
+func newRecorder(cmd *cobra.Command, outputUsage string) *recorder {
+	r := &recorder{said: map[string]time.Time{}}
+	r.Writer, r.BufferBytes = "wattwarp "+version(), defaultBufferBytes
+	cmd.Flags().StringVarP(&r.output, "output", "o", "", outputUsage)
+	cmd.Flags().BoolVarP(&r.force, "force", "f", false, "replace the file if it exists")
+	cuptiFlag(cmd, &r.CUPTI)
+	return r
+}
+
+func cuptiFlag(cmd *cobra.Command, value *string) {
+	cmd.Flags().StringVar(value, "cupti", "", "try the CUPTI library at `PATH` (a file or its folder) first")
+}
+
+func (r *recorder) create() (io.Writer, error) {
+	path, err := capture.ExpandOutput(cmp.Or(r.output, capture.DefaultOutput))
+	switch {
+	case err != nil:
+		return nil, &exitError{statusUsage, err}
+	case r.output == "":
+		r.file, err = capture.CreateUnique(path)
+	default:
+		r.file, err = capture.Create(path, r.force)
+	}
+	return r.file, err
+}
+
+// record runs the command. Afterwards the file is closed, or gone if the command
+// never started.
+func (r *recorder) record() (capture.Result, error) {
+	// A stderr that nobody reads must not hold up the collector.
+	warnings := make(chan string, 256)
+	var speaker sync.WaitGroup
+	speaker.Go(func() {
+		for text := range warnings {
+			say("warning: %s", text)
+			r.said[names.Valid(text)] = time.Now()
+		}
+	})
+	r.Warn = func(text string) { warnings <- text }
+	result, err := capture.Run(r.Options, r.create)
+	close(warnings)
+	speaker.Wait()
+	if r.file == nil {
+		return result, err
+	}
+	result.WriteErr = cmp.Or(result.WriteErr, r.file.Close())
+	if start := new(capture.StartError); errors.As(err, &start) && r.size() >= 0 {
+		_ = os.Remove(r.file.Name()) // It holds nothing.
+	}
+	return result, err
+}
+
+// size returns the recording's, or -1 if it did not go to a regular file.
+func (r *recorder) size() int64 {
+	if info, err := os.Stat(r.file.Name()); err == nil && info.Mode().IsRegular() {
+		return info.Size()
+	}
+	return -1
+}
+
+func (r *recorder) report(opts report.Options) (*report.Report, error) {
+	summary, err := readReport(r.file.Name(), opts)
+	if err == nil {
+		summary.Warnings = slices.DeleteFunc(summary.Warnings, func(w string) bool { return time.Since(r.said[w]) < warningMemory })
+	}
+	return summary, err
+}
+
+func newRecord() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "record [flags] -- COMMAND [ARG...]",
+		Short: "Run a CUDA program and record its kernels, ranges and power",
+		Long: `Run a CUDA program and record its kernels, copies, calls, NVTX ranges and power.
+
+Every process that the command starts is recorded, in one file. A summary goes to
+stderr, and wattwarp exits as the command did. Its own failures exit 125, or 126
+and 127 if the command cannot be run.`,
+		Example: `  wattwarp record -- python train.py
+  srun wattwarp record -o 'run-%r.ww' -- ./solver`,
+	}
+	r := newRecorder(cmd, "write to `FILE`; %h, %p and %r are the host, process ID and rank (default "+capture.DefaultOutput+")")
+	api, graphs, quiet := "key", "nodes", false
+	flags := cmd.Flags()
+	flags.SetInterspersed(false)
+	flags.Var(&r.Devices, "device", "record only these GPUs: CUDA indexes or UUIDs")
+	choiceFlag(cmd, &api, "api", "the CUDA calls to record: launch, copy, synchronize and allocation calls, or all", "key", "all")
+	choiceFlag(cmd, &graphs, "graphs", "record each kernel in a graph, or each launch as a whole, which is faster", "nodes", "whole")
+	flags.Var(bufferFlag(&r.BufferBytes), "buffer-size", "how far each process may run ahead of wattwarp; memory is used only as needed")
+	flags.BoolVar(&r.NoTrace, "no-trace", false, "leave CUPTI to another profiler, and record only power and ranges")
+	flags.BoolVar(&r.NoPeek, "no-peek", false, "do not read finished records from buffers that CUPTI still holds")
+	flags.BoolVarP(&quiet, "quiet", "q", false, "print warnings but no summary")
+
+	cmd.RunE = failing(statusAround, func(args []string) error {
+		if len(args) == 0 {
+			return usageError("there is no command to record; write `wattwarp record -- COMMAND`")
+		}
+		// A closed stderr must not end the recording, nor replace the command's status.
+		// The signal is caught, not ignored, since the command would inherit that.
+		signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+		r.Command, r.AllCalls, r.WholeGraphs = args, api == "all", graphs == "whole"
+		result, err := r.record()
+		if start := new(capture.StartError); errors.As(err, &start) {
+			return &exitError{start.Status, err}
+		} else if err != nil {
+			return err
+		}
+		// From here on the command has run, and its status stands whatever fails.
+		if result.WriteErr != nil {
+			say("warning: %v", result.WriteErr)
+		}
+		if err := r.summarize(quiet); err != nil {
+			say("warning: there is no summary: %v", err)
+		}
+		if result.Signal == syscall.SIGINT {
+			// A shell leaves a loop only if its child died of the interrupt.
+			_ = syscall.Kill(os.Getpid(), syscall.SIGINT)
+			time.Sleep(100 * time.Millisecond)
+		}
+		return &exitError{status: result.Status}
+	})
+	return cmd
+}
+
+func (r *recorder) summarize(quiet bool) error {
+	if r.size() < 0 {
+		return nil
+	}
+	summary, err := r.report(report.Options{LossesOnly: quiet})
+	if err != nil {
+		return err
+	}
+	if quiet {
+		for _, w := range summary.Warnings {
+			say("warning: %s", w)
+		}
+		return nil
+	}
+	if len(summary.Devices) > 0 || len(summary.Ranges) > 0 || len(summary.Warnings) > 0 {
+		page := newPage(os.Stderr)
+		summary.WriteTable(page, report.Overview, 0)
+		fmt.Fprintf(os.Stderr, "\n%s\n", page)
+	}
+	say("wrote %s (%s)", r.file.Name(), units.Bytes(uint64(r.size())))
+	return nil
+}

@@ -1,0 +1,128 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/wattwarp/wattwarp/internal/report"
+	"github.com/wattwarp/wattwarp/recording"
+)
+
+// presentation is how a report is shown.
+type presentation struct {
+	format string
+	view   report.View
+	top    int
+}
+
+func (p *presentation) addFlags(cmd *cobra.Command) {
+	p.format = "table"
+	choiceFlag(cmd, &p.format, "format", "how to write it", "table", "json", "csv")
+	choiceFlag(cmd, &p.view, "by", "show one table in full (JSON always has them all)", report.Views...)
+	cmd.Flags().IntVar(&p.top, "top", 0, "show at most `N` rows a table")
+}
+
+func (p *presentation) check() error {
+	if p.top < 0 {
+		return usageError("--top %d: give a number of rows, such as 20", p.top)
+	}
+	return nil
+}
+
+func (p *presentation) write(r *report.Report, to *os.File) error {
+	switch p.format {
+	case "json":
+		return r.WriteJSON(to)
+	case "csv":
+		for _, w := range r.Warnings {
+			say("warning: %s", w)
+		}
+		return r.WriteCSV(to, p.view, p.top)
+	}
+	page := newPage(to)
+	r.WriteTable(page, p.view, p.top)
+	_, err := to.WriteString(page.String())
+	return err
+}
+
+func newReport() *cobra.Command {
+	var opts report.Options
+	var show presentation
+	cmd := &cobra.Command{
+		Use:   "report [FILE]",
+		Short: "Say where a recording's time and energy went",
+		Long: `Say where a recording's time and energy went.
+
+With no FILE, it reads the newest .ww file in the current folder.`,
+		Example: `  wattwarp report
+  wattwarp report run.ww --by kernel --range '^train$' --from 10s
+  wattwarp report run.ww --format json`,
+		Args: cobra.MaximumNArgs(1),
+		ValidArgsFunction: func(*cobra.Command, []string, string) ([]string, cobra.ShellCompDirective) {
+			return []string{"ww"}, cobra.ShellCompDirectiveFilterFileExt
+		},
+	}
+	cmd.RunE = failing(statusFailure, func(args []string) error {
+		if cmd.Flags().Changed("until") && opts.Until <= opts.From {
+			return usageError("--until %s is not after --from %s", opts.Until, opts.From)
+		}
+		if err := show.check(); err != nil {
+			return err
+		}
+		path, err := chooseRecording(args)
+		if err != nil {
+			return err
+		}
+		r, err := readReport(path, opts)
+		if err != nil {
+			return err
+		}
+		return show.write(r, os.Stdout)
+	})
+	show.addFlags(cmd)
+	flags := cmd.Flags()
+	flags.Var(offsetFlag(&opts.From), "from", "leave out what starts before this time in the run")
+	flags.Var(offsetFlag(&opts.Until), "until", "leave out what starts after this time in the run")
+	flags.Var(patternFlag(&opts.Kernel), "kernel", "keep the kernels whose name matches")
+	flags.Var(patternFlag(&opts.Range), "range", "keep the ranges that match, and the work launched in them")
+	flags.Var(&opts.Devices, "device", "keep these GPUs: CUDA indexes or UUIDs")
+	return cmd
+}
+
+func chooseRecording(args []string) (string, error) {
+	if len(args) > 0 {
+		return args[0], nil
+	}
+	paths, _ := filepath.Glob("*.ww") // The pattern is valid.
+	newest, changed := "", time.Time{}
+	for _, path := range paths {
+		if info, err := os.Stat(path); err == nil && info.Mode().IsRegular() && !info.ModTime().Before(changed) {
+			newest, changed = path, info.ModTime()
+		}
+	}
+	if newest == "" {
+		return "", errors.New("there is no .ww file in this folder; name one, or make one with `wattwarp record -- COMMAND`")
+	}
+	say("reading %s", newest)
+	return newest, nil
+}
+
+func readReport(path string, opts report.Options) (*report.Report, error) {
+	f, err := recording.Open(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, fmt.Errorf("%s does not exist; check the name, or leave it out to read the newest recording here", path)
+	} else if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	bar := newProgress("reading the recording")
+	defer bar.clear()
+	opts.Progress = bar.update
+	return report.Build(f, opts)
+}

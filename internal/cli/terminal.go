@@ -1,0 +1,71 @@
+package cli
+
+import (
+	"fmt"
+	"os"
+	"strconv"
+	"time"
+
+	"golang.org/x/term"
+
+	"github.com/wattwarp/wattwarp/internal/grid"
+)
+
+const (
+	usualWidth = 80
+	leastWidth = 40
+	// Progress shows only on work that takes long enough to wonder about.
+	progressDelay  = time.Second
+	progressPeriod = 200 * time.Millisecond
+	// In a log, each update is a line of its own.
+	progressLogPeriod = 10 * time.Second
+)
+
+func isTerminal(f *os.File) bool { return term.IsTerminal(int(f.Fd())) && os.Getenv("TERM") != "dumb" }
+
+// newPage returns a page that suits where it is going.
+func newPage(to *os.File) *grid.Page {
+	width, err := strconv.Atoi(os.Getenv("COLUMNS"))
+	if err != nil {
+		width, _, _ = term.GetSize(int(to.Fd()))
+	}
+	if width <= 0 {
+		width = usualWidth
+	}
+	return &grid.Page{Width: max(width, leastWidth), Color: isTerminal(to) && os.Getenv("NO_COLOR") == ""}
+}
+
+// progress shows on stderr how far some work has come.
+type progress struct {
+	what     string
+	terminal bool
+	due      time.Time
+	shown    bool
+}
+
+func newProgress(what string) *progress {
+	p := &progress{what: what, terminal: isTerminal(os.Stderr), due: time.Now().Add(progressDelay)}
+	if !p.terminal {
+		p.due = time.Now().Add(progressLogPeriod)
+	}
+	return p
+}
+
+func (p *progress) update(done float64) {
+	now := time.Now()
+	switch {
+	case now.Before(p.due):
+	case p.terminal:
+		fmt.Fprintf(os.Stderr, "\rwattwarp: %s %.0f%%", p.what, 100*done)
+		p.due, p.shown = now.Add(progressPeriod), true
+	default:
+		say("%s %.0f%%", p.what, 100*done)
+		p.due = now.Add(progressLogPeriod)
+	}
+}
+
+func (p *progress) clear() {
+	if p.shown {
+		fmt.Fprint(os.Stderr, "\r\x1b[K")
+	}
+}

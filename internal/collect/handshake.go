@@ -1,0 +1,218 @@
+package collect
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/wattwarp/wattwarp/internal/clock"
+	"github.com/wattwarp/wattwarp/internal/nv/cuda"
+	"github.com/wattwarp/wattwarp/internal/nv/cupti"
+	"github.com/wattwarp/wattwarp/internal/ring"
+	"github.com/wattwarp/wattwarp/internal/wire"
+	"github.com/wattwarp/wattwarp/recording"
+)
+
+const errMultipleSubscribers = 39
+
+// peekTried holds the CUPTI versions on which reading buffers that CUPTI still
+// holds has been seen to work. It is undocumented, so others do without.
+var peekTried = map[cupti.Version]bool{130000: true, 130001: true}
+
+// link is the socket to one agent.
+type link struct{ conn *net.UnixConn }
+
+func (l link) send(kind, value uint32, text string, rights []byte) error {
+	m := wire.Message{Type: kind, Value: value}
+	copy(m.Text[:len(m.Text)-1], text)
+	_, _, err := l.conn.WriteMsgUnix(wire.Bytes(&m), rights, nil)
+	return err
+}
+
+func (l link) receive(want uint32) (*wire.Message, error) {
+	m := new(wire.Message)
+	n, err := l.conn.Read(wire.Bytes(m))
+	if err == nil && (n != len(wire.Bytes(m)) || m.Type != want) {
+		err = io.ErrUnexpectedEOF
+	}
+	return m, err
+}
+
+func (l link) command(kind, value uint32, text string) (*wire.Message, error) {
+	if err := l.send(kind, value, text, nil); err != nil {
+		return nil, err
+	}
+	return l.receive(wire.Result)
+}
+
+// peer returns the process at the other end, if it is the same user's.
+func (l link) peer() (pid int, err error) {
+	raw, err := l.conn.SyscallConn()
+	if err != nil {
+		return 0, err
+	}
+	var cred *unix.Ucred
+	if cerr := raw.Control(func(fd uintptr) { cred, err = unix.GetsockoptUcred(int(fd), unix.SOL_SOCKET, unix.SO_PEERCRED) }); cerr != nil {
+		return 0, cerr
+	}
+	if err != nil {
+		return 0, err
+	}
+	if int(cred.Uid) != os.Geteuid() {
+		return 0, fmt.Errorf("it runs as user %d, not as wattwarp's", cred.Uid)
+	}
+	return int(cred.Pid), nil
+}
+
+// serve runs one connection from its first packet to its end.
+func (c *Collector) serve(conn *net.UnixConn) {
+	l := link{conn}
+	s, err := c.welcome(l)
+	if err != nil {
+		c.Note(fmt.Sprintf("a process was not recorded: %v", err))
+		return
+	}
+	defer c.locked(s.end)
+	// A process may use NVTX long before CUDA, or without it.
+	m, err := l.receive(wire.CUDA)
+	if err != nil {
+		return
+	}
+	s.update(func(p *recording.Process) { p.CUDA, c.sawCUDA = true, true })
+	if err := c.instruct(l, s, cuda.Version(m.Value)); err != nil {
+		c.Note(fmt.Sprintf("%s was not traced: it ended, or gave up waiting for wattwarp, while CUDA started", s.program()))
+		return
+	}
+	_, _ = l.receive(0) // Nothing more comes; this returns when either side closes.
+}
+
+func (c *Collector) welcome(l link) (*session, error) {
+	start := clock.Now()
+	pid, err := l.peer()
+	if err != nil {
+		return nil, err
+	}
+	if _, err := l.receive(wire.Hello); err != nil {
+		return nil, errors.New("it hung up before it said anything")
+	}
+	r, memory, err := ring.New(c.opts.BufferBytes)
+	if err != nil {
+		return nil, err
+	}
+	defer memory.Close()
+	name, _ := os.ReadFile(fmt.Sprintf("/proc/%d/comm", pid))
+	process := recording.Process{
+		PID: pid, Name: cmp.Or(strings.TrimSpace(string(name)), "a process"), Rank: Rank(cupti.TargetOf(pid).Getenv), Start: start,
+	}
+	if err := l.send(wire.Welcome, uint32(len(r.Chunks)), "", unix.UnixRights(int(memory.Fd()))); err != nil {
+		c.locked(func() { c.sawCUDA = true }) // At least, the lack of CUDA is not the reason.
+		return nil, errors.Join(errors.New("wattwarp was stalled for longer than the 2 s that a program waits for it"), r.Close())
+	}
+	var s *session
+	c.locked(func() { s = c.newSession(process, r) })
+	return s, nil
+}
+
+// instruct tells an agent what to do, and lets its program go on.
+func (c *Collector) instruct(l link, s *session, driver cuda.Version) error {
+	if c.opts.Chain != "" {
+		result, err := l.command(wire.Chain, 0, c.opts.Chain)
+		if err != nil {
+			return err
+		}
+		if result.Code != 0 {
+			c.Note(fmt.Sprintf("the library in CUDA_INJECTION64_PATH could not be started: %s", wire.Text(result.Text[:])))
+		}
+	}
+	if !c.opts.NoTrace {
+		if err := c.startTracing(l, s, driver); err != nil {
+			return err
+		}
+	}
+	return l.send(wire.Go, 0, "", nil)
+}
+
+// startTracing offers the agent one CUPTI after another until one works. It
+// fails only if the socket does; other trouble becomes a note.
+func (c *Collector) startTracing(l link, s *session, driver cuda.Version) error {
+	target := cupti.TargetOf(s.pid())
+	target.Flag = c.opts.CUPTI
+	var refused []string
+	for candidate := range cupti.Candidates(target, c.Note) {
+		err := c.tryCUPTI(l, s, candidate.Path, driver)
+		var unfit unfitError
+		var held heldError
+		switch {
+		case errors.As(err, &held):
+			c.Note(fmt.Sprintf("%s was not traced, because %s; turn that one off for a trace, or pass --no-trace to record only power and ranges", s.program(), held))
+			return nil
+		case !errors.As(err, &unfit):
+			return err
+		case candidate.Asked:
+			c.Note(fmt.Sprintf("%s is ignored: %s cannot be used: %s", candidate.Source, candidate.Path, unfit))
+		case !strings.Contains(string(unfit), "cannot open shared object file") || strings.Contains(candidate.Path, "/"):
+			refused = append(refused, fmt.Sprintf("%s: %s", candidate.Path, unfit))
+		}
+	}
+	why := "no CUPTI library was found"
+	if len(refused) > 0 {
+		why = fmt.Sprintf("no CUPTI library suits (%s)", strings.Join(refused[:min(len(refused), 3)], "; "))
+	}
+	c.Note(fmt.Sprintf("%s was not traced, because %s. To trace it, %s", s.program(), why, cupti.Remedy(driver)))
+	return nil
+}
+
+// unfitError says why one library will not do, and heldError why none will.
+type (
+	unfitError string
+	heldError  string
+)
+
+func (e unfitError) Error() string { return string(e) }
+func (e heldError) Error() string  { return string(e) }
+
+func (c *Collector) tryCUPTI(l link, s *session, path string, driver cuda.Version) error {
+	if err := cupti.CheckFile(path, driver); err != nil {
+		return unfitError(err.Error())
+	}
+	result, err := l.command(wire.Load, 0, path)
+	if err != nil {
+		return err
+	}
+	if result.Code != 0 {
+		return unfitError(wire.Text(result.Text[:]))
+	}
+	path, version := cmp.Or(wire.Text(result.Text[:]), path), cupti.Version(result.Value)
+	if err := version.Check(driver); err != nil {
+		return unfitError(err.Error())
+	}
+
+	var flags uint32
+	if c.opts.WholeGraphs {
+		flags |= wire.TraceWholeGraphs
+	}
+	if peekTried[version] && !c.opts.NoPeek {
+		flags |= wire.TracePeek
+	}
+	if result, err = l.command(wire.Trace, flags, tracedPrefixes(c.opts.AllCalls)); err != nil {
+		return err
+	}
+	switch text := wire.Text(result.Text[:]); result.Code {
+	case 0:
+		s.update(func(p *recording.Process) { p.CUPTI, p.CUPTIVersion = path, int(version) })
+		return nil
+	case errMultipleSubscribers:
+		if text == "" {
+			return heldError("another profiler in it (torch.profiler, say) has CUPTI")
+		}
+		return heldError(fmt.Sprintf("another profiler in it has CUPTI (%s)", text))
+	default:
+		return unfitError(text)
+	}
+}

@@ -1,0 +1,144 @@
+package collect
+
+import (
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/wattwarp/wattwarp/internal/clock"
+	"github.com/wattwarp/wattwarp/internal/nv/nvml"
+	"github.com/wattwarp/wattwarp/internal/power"
+	"github.com/wattwarp/wattwarp/recording"
+)
+
+// sensorPatience is how long the end of a recording waits for NVML, which can
+// hang on a failing card.
+const sensorPatience = 5 * time.Second
+
+// sensors runs a power sampler for each device in use.
+type sensors struct {
+	loaded chan struct{}
+	nvml   *nvml.Library
+	err    error
+	// baseline is each card's energy counter at the start of the run, by UUID.
+	// Which cards the program will use is not known until it has started CUDA,
+	// and by then its start-up would be beyond measuring.
+	baseline map[string]recording.Energy
+
+	stop     chan struct{}
+	end      int64
+	watchers sync.WaitGroup
+}
+
+// startSensors loads NVML while the program starts.
+func startSensors() *sensors {
+	s := &sensors{loaded: make(chan struct{}), stop: make(chan struct{}), baseline: map[string]recording.Energy{}}
+	go func() {
+		defer close(s.loaded)
+		if s.nvml, s.err = nvml.Load(); s.err != nil {
+			return
+		}
+		cards, _ := s.nvml.Cards() // Without a baseline, energy starts with the samples.
+		for _, card := range cards {
+			uuid, _ := card.UUID()
+			if e, err := power.ReadEnergy(card); err == nil {
+				s.baseline[uuid] = e
+			}
+		}
+	}()
+	return s
+}
+
+// watch starts to sample d.
+func (s *sensors) watch(c *Collector, d *device) {
+	s.watchers.Go(func() {
+		card, err := s.open(c, d)
+		if err != nil {
+			c.locked(func() {
+				c.note(fmt.Sprintf("GPU %d has no power figures: %v. Run `wattwarp doctor`", d.info.Index, err))
+				c.markLive(d)
+			})
+			return
+		}
+		s.sample(c, d, power.NewSampler(card, d.id, c.run.Start))
+	})
+}
+
+func (s *sensors) open(c *Collector, d *device) (nvml.Card, error) {
+	if <-s.loaded; s.err != nil {
+		return nvml.Card{}, s.err
+	}
+	card, mig, err := s.nvml.Find(d.uuid)
+	if err != nil {
+		return card, err
+	}
+	// What the driver does not say stays zero.
+	uuid, _ := card.UUID()
+	limit, _ := card.PowerLimitMilliwatts()
+	_, memory, _ := card.Memory()
+	driver, _ := s.nvml.DriverVersion()
+	c.locked(func() {
+		d.info.PowerLimitMilliwatts, d.info.MemoryBytes, d.info.Driver = limit, memory, driver
+		if mig {
+			d.info.UUID, d.info.Card = "MIG-"+d.uuid, uuid
+		}
+		c.w.UpdateDevice(d.id, d.info)
+		if e, ok := s.baseline[uuid]; ok {
+			e.Device = d.id
+			c.w.Energy.Append(e)
+		}
+	})
+	return card, nil
+}
+
+func (s *sensors) sample(c *Collector, d *device, sampler *power.Sampler) {
+	others, hasCounter := int32(-1), false
+	poll := func(all bool) {
+		r := sampler.Poll(all)
+		hasCounter = hasCounter || len(r.Energy) > 0
+		c.locked(func() {
+			if r.Listed {
+				others = c.others(d, r.Processes)
+			}
+			r.Status.OtherProcesses = others
+			c.w.Status.Append(r.Status)
+			for _, p := range r.Power {
+				c.w.Power.Append(p)
+			}
+			for _, e := range r.Energy {
+				c.w.Energy.Append(e)
+			}
+			if err := sampler.Err(); err != nil && !hasCounter {
+				c.note(fmt.Sprintf("the power of GPU %d cannot be read (%v)", d.info.Index, err))
+			}
+			c.markLive(d)
+		})
+	}
+	ticker := time.NewTicker(power.Period)
+	defer ticker.Stop()
+	for {
+		poll(false)
+		select {
+		case <-ticker.C:
+		case <-s.stop:
+			time.Sleep(time.Duration(s.end-clock.Now()) + power.Lag)
+			poll(true)
+			return
+		}
+	}
+}
+
+// finish stops the samplers once they have covered the time up to end.
+func (s *sensors) finish(end int64) {
+	s.end = end
+	close(s.stop)
+	done := make(chan struct{})
+	go func() {
+		s.watchers.Wait()
+		close(done)
+	}()
+	select {
+	case <-done:
+	case <-time.After(sensorPatience):
+	}
+}

@@ -1,0 +1,157 @@
+package collect
+
+import (
+	"fmt"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/wattwarp/wattwarp/internal/clock"
+	"github.com/wattwarp/wattwarp/internal/ring"
+	"github.com/wattwarp/wattwarp/internal/wire"
+	"github.com/wattwarp/wattwarp/recording"
+)
+
+// afterlife is how long the driver may go on listing a process that has ended.
+const afterlife = int64(3 * time.Second)
+
+// session is one process. Its methods need the collector's lock, but for update,
+// pid and program.
+type session struct {
+	c       *Collector
+	id      recording.ProcessID
+	process recording.Process
+	ring    *ring.Ring // nil once the session has ended
+	lanes   [wire.Lanes]lane
+	devices [wire.MaxDevices]*device
+	cupti   clock.Map
+	// pending is the work that was seen waiting and has not come since.
+	pending map[workKey]recording.Work
+
+	// now is when the bytes being translated were read, and before is when the
+	// previous drain began.
+	now, before  int64
+	cuptiDropped uint64
+	rejected     uint64
+	corrupt      bool
+
+	// Most records are on the same stream and thread as the one before.
+	lastStream   [3]uint32
+	lastStreamID recording.StreamID
+	lastTID      uint32
+	lastThreadID recording.ThreadID
+}
+
+func (c *Collector) newSession(p recording.Process, r *ring.Ring) *session {
+	s := &session{
+		c: c, id: c.w.AddProcess(p), process: p, ring: r, pending: map[workKey]recording.Work{},
+		before: p.Start, lastStream: [3]uint32{wire.MaxDevices},
+	}
+	s.lastThreadID = c.w.Threads.ID(recording.Thread{Process: s.id})
+	c.sessions = append(c.sessions, s)
+	return s
+}
+
+func (s *session) pid() int        { return s.process.PID }
+func (s *session) program() string { return s.process.Name }
+
+func (s *session) update(change func(*recording.Process)) {
+	s.c.locked(func() {
+		change(&s.process)
+		s.c.w.UpdateProcess(s.id, s.process)
+	})
+}
+
+// drain translates what the agent has written. It reads at most one ringful a
+// lane, so that an agent cannot keep it forever.
+func (s *session) drain() {
+	if s.ring == nil || s.corrupt {
+		return
+	}
+	began := clock.Now()
+	// The program's lane goes first: it says what the device numbers mean.
+	for i := wire.Lanes - 1; i >= 0; i-- {
+		for range len(s.ring.Chunks) + 1 {
+			records, err := s.ring.Read(i, &s.c.buffer)
+			if err == nil && len(records) == 0 {
+				break
+			}
+			s.now = clock.Now()
+			if s.corrupt = err != nil || !s.translate(&s.lanes[i], records); s.corrupt {
+				return
+			}
+		}
+	}
+	s.countLosses(began)
+	s.before = began
+}
+
+func (s *session) countLosses(now int64) {
+	lose := func(stage recording.LossStage, records, bytes uint64, first, last int64) {
+		if records > 0 {
+			first = min(max(first, s.process.Start), now)
+			s.c.w.Losses.Append(recording.Loss{
+				Start: first, Duration: max(min(last, now)-first, 0), Records: records, Bytes: bytes, Stage: stage, PID: uint32(s.pid()),
+			})
+		}
+	}
+	for i := range s.lanes {
+		l, drops := &s.lanes[i], &s.ring.Shared.Drops[i]
+		if records := drops.Records.Load(); records > l.dropped {
+			bytes := drops.Bytes.Load()
+			lose(recording.LostInBuffer, records-l.dropped, bytes-l.droppedBytes, int64(drops.FirstNs.Load()), int64(drops.LastNs.Load()))
+			l.dropped, l.droppedBytes = records, bytes
+		}
+	}
+	if dropped := s.ring.Shared.CuptiDropped.Load(); dropped > s.cuptiDropped {
+		lose(recording.LostInCUPTI, dropped-s.cuptiDropped, 0, s.before, now)
+		s.cuptiDropped = dropped
+	}
+	lose(recording.LostInCollector, s.rejected, 0, s.before, now)
+	s.rejected = 0
+}
+
+// running reports whether more is to be expected from the process.
+func (s *session) running() bool {
+	if s.ring == nil || s.ring.Shared.Finished.Load() != 0 {
+		return false
+	}
+	stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", s.pid()))
+	state := strings.TrimSpace(string(stat[strings.LastIndexByte(string(stat), ')')+1:]))
+	return err == nil && !strings.HasPrefix(state, "Z") && !strings.HasPrefix(state, "X")
+}
+
+func (s *session) forgotten() bool { return s.ring == nil && clock.Now()-s.process.End > afterlife }
+
+// end takes the last records once the socket has closed.
+func (s *session) end() {
+	// Read before the drain: the flag vouches only for what was written before it.
+	finished := s.ring.Shared.Finished.Load() != 0
+	s.drain()
+	s.process.End = clock.Now()
+	switch {
+	case s.corrupt:
+		s.process.Ending = recording.EndingCorrupt
+	case finished || !s.process.CUDA: // NVTX alone holds nothing back.
+		s.process.Ending = recording.EndingClean
+	case s.c.stopped() && s.running():
+		s.process.Ending = recording.EndingDetached
+	default:
+		s.process.Ending = recording.EndingAbrupt
+	}
+	s.addUnfinished()
+	s.c.w.UpdateProcess(s.id, s.process)
+	if err := s.ring.Close(); err != nil {
+		s.c.note(fmt.Sprintf("shared memory could not be released: %v", err))
+	}
+	s.ring, s.lanes = nil, [wire.Lanes]lane{}
+}
+
+func (c *Collector) stopped() bool {
+	select {
+	case <-c.stop:
+		return true
+	default:
+		return false
+	}
+}

@@ -1,0 +1,96 @@
+package collect
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	"github.com/wattwarp/wattwarp/internal/wire"
+	"github.com/wattwarp/wattwarp/recording"
+)
+
+// maxPending is far more than any GPU's queues hold.
+const maxPending = 1 << 20
+
+var (
+	opKinds = [...]recording.OpKind{
+		wire.Kernel: recording.OpKernel, wire.Copy: recording.OpCopy, wire.Memset: recording.OpMemset, wire.Graph: recording.OpGraph,
+	}
+	// directions is indexed by CUpti_ActivityMemcpyKind.
+	directions = [...]recording.Direction{
+		1: recording.HostToDevice, 2: recording.DeviceToHost, 3: recording.HostToDevice, 4: recording.DeviceToHost,
+		5: recording.DeviceToDevice, 6: recording.DeviceToDevice, 7: recording.DeviceToDevice, 8: recording.DeviceToDevice,
+		9: recording.HostToHost, 10: recording.PeerToPeer,
+	}
+	// memories is indexed by CUpti_ActivityMemoryKind.
+	memories = [...]recording.Memory{
+		1: recording.MemoryPageable, 2: recording.MemoryPinned, 3: recording.MemoryDevice, 4: recording.MemoryArray,
+		5: recording.MemoryManaged, 6: recording.MemoryDevice, 7: recording.MemoryManaged,
+	}
+)
+
+// workKey tells one piece of work from the rest of its process's.
+type workKey struct {
+	correlation uint32
+	node        uint64
+}
+
+func (s *session) work(l *lane, r *wire.Work) bool {
+	d, n, kind := s.device(r.Ordinal), l.name(r.Name), lookup(opKinds[:], r.Kind)
+	if d == nil || n == nil || kind == 0 {
+		return false
+	}
+	if !d.selected {
+		return true
+	}
+	if stream := [3]uint32{r.Ordinal, r.Context, r.Stream}; stream != s.lastStream {
+		s.lastStream = stream
+		s.lastStreamID = s.c.w.Streams.ID(recording.Stream{Process: s.id, Device: d.id, Context: r.Context, Number: r.Stream})
+	}
+	row := recording.Work{
+		Bytes: r.Bytes, Node: r.Node, Graph: r.Graph, Stream: s.lastStreamID, Correlation: r.Correlation,
+		Op: s.c.w.Ops.ID(recording.Op{
+			Kind: kind, Name: s.stringID(n),
+			GridX: r.Grid[0], GridY: r.Grid[1], GridZ: r.Grid[2],
+			BlockX: r.Block[0], BlockY: r.Block[1], BlockZ: r.Block[2],
+			ClusterX: r.Cluster[0], ClusterY: r.Cluster[1], ClusterZ: r.Cluster[2],
+			Registers: uint32(r.Registers), StaticSharedBytes: r.StaticShared, DynamicSharedBytes: r.DynamicShared, LocalBytes: r.Local,
+			Direction: lookup(directions[:], r.CopyKind), From: lookup(memories[:], r.From), To: lookup(memories[:], r.To),
+		}),
+	}
+
+	key := workKey{r.Correlation, r.Node}
+	if r.State == wire.Pending {
+		if len(s.pending) < maxPending {
+			s.pending[key] = row
+		}
+		return true
+	}
+	if len(s.pending) > 0 {
+		delete(s.pending, key)
+	}
+	var timed bool
+	if row.Start, row.Duration, timed = s.span(r.Start, r.End); !timed {
+		row.Start, row.Duration, row.Timing = s.now, 0, recording.TimingInvalid
+		if r.State == wire.Forced && r.End == 0 {
+			row.Timing = recording.TimingUnfinished
+		}
+	}
+	s.c.w.Work.Append(row)
+	return true
+}
+
+// addUnfinished records the work that was waiting when the process ended.
+func (s *session) addUnfinished() {
+	// Work is also missing if it was dropped, and that is counted already.
+	if s.process.Ending == recording.EndingClean {
+		clear(s.pending)
+	}
+	for _, row := range slices.SortedFunc(maps.Values(s.pending), func(a, b recording.Work) int {
+		return cmp.Or(cmp.Compare(a.Correlation, b.Correlation), cmp.Compare(a.Node, b.Node))
+	}) {
+		row.Start, row.Timing = s.process.End, recording.TimingUnfinished
+		s.c.w.Work.Append(row)
+	}
+	s.pending = nil
+}
