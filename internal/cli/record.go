@@ -118,7 +118,7 @@ and 127 if the command cannot be run.`,
   srun wattwarp record -o 'run-%r.ww' -- ./solver`,
 	}
 	r := newRecorder(cmd, "write to `FILE`; %h, %p and %r are the host, process ID and rank (default "+capture.DefaultOutput+")")
-	api, graphs, quiet := "key", "nodes", false
+	api, graphs, peek, quiet := "key", "nodes", "auto", false
 	flags := cmd.Flags()
 	flags.SetInterspersed(false)
 	flags.Var(&r.Devices, "device", "record only these GPUs: CUDA indexes or UUIDs")
@@ -126,7 +126,7 @@ and 127 if the command cannot be run.`,
 	choiceFlag(cmd, &graphs, "graphs", "record each kernel in a graph, or each launch as a whole, which is faster", "nodes", "whole")
 	flags.Var(bufferFlag(&r.BufferBytes), "buffer-size", "how far each process may run ahead of wattwarp; memory is used only as needed")
 	flags.BoolVar(&r.NoTrace, "no-trace", false, "leave CUPTI to another profiler, and record only power and ranges")
-	flags.BoolVar(&r.NoPeek, "no-peek", false, "do not read finished records from buffers that CUPTI still holds")
+	choiceFlag(cmd, &peek, "peek", "read finished records from buffers that CUPTI holds back; auto is on for the CUPTI versions tried", "auto", "on", "off")
 	flags.BoolVarP(&quiet, "quiet", "q", false, "print warnings but no summary")
 
 	cmd.RunE = failing(statusAround, func(args []string) error {
@@ -137,6 +137,9 @@ and 127 if the command cannot be run.`,
 		// The signal is caught, not ignored, since the command would inherit that.
 		signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 		r.Command, r.AllCalls, r.WholeGraphs = args, api == "all", graphs == "whole"
+		if peek != "auto" {
+			r.Peek = new(peek == "on")
+		}
 		result, err := r.record()
 		if start := new(capture.StartError); errors.As(err, &start) {
 			return &exitError{start.Status, err}

@@ -39,7 +39,9 @@ type Options struct {
 	NoTrace     bool
 	AllCalls    bool
 	WholeGraphs bool
-	NoPeek      bool
+	// Peek says whether to read finished records from buffers that CUPTI still
+	// holds. Nil means where that has been tried.
+	Peek *bool
 	// Chain is another tool's injection library, to start in each process.
 	Chain string
 	// Warn is called with each note as it is added to the recording. It must
@@ -72,7 +74,7 @@ type Collector struct {
 // Start starts to collect from the agents that connect to listener. The run
 // begins now.
 func Start(listener *net.UnixListener, out io.Writer, run recording.Run, opts Options) *Collector {
-	run.Start, run.BufferBytes = clock.Now(), opts.BufferBytes
+	run.Start, run.BufferBytes = clock.Now(), ring.Fit(opts.BufferBytes)
 	c := newCollector(out, run, opts)
 	c.listener, c.sensors = listener, startSensors()
 	c.flush()

@@ -7,6 +7,7 @@ import (
 	"io"
 	"net"
 	"os"
+	"runtime"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -142,7 +143,7 @@ func (c *Collector) instruct(l link, s *session, driver cuda.Version) error {
 // fails only if the socket does; other trouble becomes a note.
 func (c *Collector) startTracing(l link, s *session, driver cuda.Version) error {
 	target := cupti.TargetOf(s.pid())
-	target.Flag = c.opts.CUPTI
+	target.Flag, target.Driver = c.opts.CUPTI, driver
 	var refused []string
 	for candidate := range cupti.Candidates(target, c.Note) {
 		err := c.tryCUPTI(l, s, candidate.Path, driver)
@@ -156,7 +157,7 @@ func (c *Collector) startTracing(l link, s *session, driver cuda.Version) error 
 			return err
 		case candidate.Asked:
 			c.Note(fmt.Sprintf("%s is ignored: %s cannot be used: %s", candidate.Source, candidate.Path, unfit))
-		case !strings.Contains(string(unfit), "cannot open shared object file") || strings.Contains(candidate.Path, "/"):
+		case candidate.Exists(unfit):
 			refused = append(refused, fmt.Sprintf("%s: %s", candidate.Path, unfit))
 		}
 	}
@@ -197,7 +198,7 @@ func (c *Collector) tryCUPTI(l link, s *session, path string, driver cuda.Versio
 	if c.opts.WholeGraphs {
 		flags |= wire.TraceWholeGraphs
 	}
-	if peekTried[version] && !c.opts.NoPeek {
+	if *cmp.Or(c.opts.Peek, new(peekTried[version] && runtime.GOARCH == "amd64")) {
 		flags |= wire.TracePeek
 	}
 	if result, err = l.command(wire.Trace, flags, tracedPrefixes(c.opts.AllCalls)); err != nil {

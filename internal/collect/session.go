@@ -139,12 +139,14 @@ func (s *session) end() {
 	default:
 		s.process.Ending = recording.EndingAbrupt
 	}
-	s.addUnfinished()
+	if s.process.Ending == recording.EndingAbrupt {
+		s.addUnfinished(int64(s.ring.Shared.HeldSinceNs.Load()))
+	}
 	s.c.w.UpdateProcess(s.id, s.process)
 	if err := s.ring.Close(); err != nil {
 		s.c.note(fmt.Sprintf("shared memory could not be released: %v", err))
 	}
-	s.ring, s.lanes = nil, [wire.Lanes]lane{}
+	s.ring, s.lanes, s.pending = nil, [wire.Lanes]lane{}, nil
 }
 
 func (c *Collector) stopped() bool {

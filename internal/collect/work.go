@@ -2,15 +2,22 @@ package collect
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"slices"
+	"time"
 
+	"github.com/wattwarp/wattwarp/internal/units"
 	"github.com/wattwarp/wattwarp/internal/wire"
 	"github.com/wattwarp/wattwarp/recording"
 )
 
-// maxPending is far more than any GPU's queues hold.
-const maxPending = 1 << 20
+const (
+	// maxPending is far more than any GPU's queues hold.
+	maxPending = 1 << 20
+	// usualLag is how far the agent runs behind a healthy program, at most.
+	usualLag = int64(250 * time.Millisecond)
+)
 
 var (
 	opKinds = [...]recording.OpKind{
@@ -80,11 +87,17 @@ func (s *session) work(l *lane, r *wire.Work) bool {
 	return true
 }
 
-// addUnfinished records the work that was waiting when the process ended.
-func (s *session) addUnfinished() {
-	// Work is also missing if it was dropped, and that is counted already.
-	if s.process.Ending == recording.EndingClean {
-		clear(s.pending)
+// addUnfinished records the work that was waiting when the process was cut off.
+// heldSince is when CUPTI began to keep records that the agent could not read.
+func (s *session) addUnfinished(heldSince int64) {
+	if held := s.process.End - heldSince; heldSince >= s.process.Start && held > usualLag {
+		s.c.note(fmt.Sprintf("when %s ended, CUPTI had been holding records back for %s behind work that never finished: those are missing, and the count of unfinished launches is a minimum",
+			s.program(), units.Duration(held)))
+		if i := slices.IndexFunc(s.devices[:], func(d *device) bool { return d != nil && d.selected }); len(s.pending) == 0 && i >= 0 {
+			s.pending[workKey{}] = recording.Work{
+				Op: s.c.w.Ops.ID(recording.Op{Kind: recording.OpKernel}), Stream: s.c.w.Streams.ID(recording.Stream{Process: s.id, Device: s.devices[i].id}),
+			}
+		}
 	}
 	for _, row := range slices.SortedFunc(maps.Values(s.pending), func(a, b recording.Work) int {
 		return cmp.Or(cmp.Compare(a.Correlation, b.Correlation), cmp.Compare(a.Node, b.Node))
@@ -92,5 +105,4 @@ func (s *session) addUnfinished() {
 		row.Start, row.Timing = s.process.End, recording.TimingUnfinished
 		s.c.w.Work.Append(row)
 	}
-	s.pending = nil
 }

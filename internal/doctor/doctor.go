@@ -166,10 +166,13 @@ func examineNVML() (Library, *nvml.Library) {
 // likeliest program to bring its own.
 func examineCUPTI(opts Options, driver cuda.Version, f *Findings) (lib Library, candidate string) {
 	path := os.Getenv("PATH")
-	target := cupti.Target{Flag: opts.CUPTI, Getenv: os.Getenv, Program: cmp.Or(cupti.LookPath("python3", path), cupti.LookPath("python", path))}
+	target := cupti.Target{Flag: opts.CUPTI, Driver: driver, Getenv: os.Getenv, Program: cmp.Or(cupti.LookPath("python3", path), cupti.LookPath("python", path))}
 	warn := func(text string) { f.Warnings = append(f.Warnings, text) }
 	reason := "no CUPTI library was found"
 	for c := range cupti.Candidates(target, warn) {
+		if driver == 0 && strings.Contains(c.Path, "/") { // Without a driver, 13.2 crashes at the first call.
+			return Library{Name: "CUPTI", Path: c.Path, Check: fails("it cannot be tried without a driver", driverRemedy)}, ""
+		}
 		var found loaded
 		err := ask(opts, &found, "load", c.Path, fmt.Sprint(int(driver)))
 		if err == nil {
@@ -177,7 +180,7 @@ func examineCUPTI(opts Options, driver cuda.Version, f *Findings) (lib Library, 
 		}
 		if c.Asked {
 			warn(fmt.Sprintf("%s is ignored: %s cannot be used: %v", c.Source, c.Path, err))
-		} else if strings.Contains(c.Path, "/") || !strings.Contains(err.Error(), "No such file") {
+		} else if c.Exists(err) {
 			reason = "no CUPTI library suits"
 			warn(fmt.Sprintf("%s cannot be used: %v", c.Path, err))
 		}

@@ -100,7 +100,7 @@ func causeText(cause, detail string) string {
 		return detail
 	}
 	return map[string]string{
-		"host": "host code", "queued": "none: the work was launched and waiting", "startup": "start-up, before the first CUDA context",
+		"host": "host code", "queued": "work already launched, waiting to start", "startup": "start-up, before the first CUDA context",
 		"no_process": "between CUDA processes, or exiting", "unknown": "unknown: the launch call is missing",
 	}[cause]
 }

@@ -36,15 +36,20 @@ type Ring struct {
 
 type cursor struct{ chunk, offset uint32 }
 
-// New creates a ring of about size bytes, and the file to pass to the agent,
-// which the caller closes. Memory is used only as chunks are first written.
-func New(size int64) (*Ring, *os.File, error) {
+// Fit returns the size of the ring that New makes when asked for size.
+func Fit(size int64) int64 {
 	// ulimit -f applies to memory files too.
 	var limit unix.Rlimit
 	if unix.Getrlimit(unix.RLIMIT_FSIZE, &limit) == nil && limit.Cur < uint64(size)+wire.SharedBytes {
 		size = int64(limit.Cur) - wire.SharedBytes
 	}
-	chunks := int(min(max(size, MinBytes), MaxBytes) / wire.ChunkBytes)
+	return min(max(size, MinBytes), MaxBytes) / wire.ChunkBytes * wire.ChunkBytes
+}
+
+// New creates a ring of about size bytes, and the file to pass to the agent,
+// which the caller closes. Memory is used only as chunks are first written.
+func New(size int64) (*Ring, *os.File, error) {
+	chunks := int(Fit(size) / wire.ChunkBytes)
 	fd, err := unix.MemfdCreate("wattwarp", unix.MFD_CLOEXEC|unix.MFD_ALLOW_SEALING)
 	if err != nil {
 		return nil, nil, fmt.Errorf("create shared memory: %w", err)

@@ -52,6 +52,7 @@ type Drops struct {
 type Shared struct {
 	Drops        [Lanes]Drops
 	CuptiDropped atomic.Uint64
+	HeldSinceNs  atomic.Uint64
 	Finished     atomic.Uint32
 	Ready        [MaxDevices]atomic.Uint32
 }

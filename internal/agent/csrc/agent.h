@@ -34,6 +34,7 @@ static inline uint64_t ww_now(void) {
 // link.c: the connection to the collector.
 bool ww_connect(void); // connects on first use; whether the collector is listening
 bool ww_connected(void);
+bool ww_forked(void); // whether this is a child of a process that had started CUDA
 bool ww_send(uint32_t type, int32_t code, uint32_t value, const char *text);
 bool ww_receive(struct ww_message *m);
 bool ww_collector_alive(void);
@@ -103,12 +104,28 @@ bool ww_cupti_trace(uint32_t flags, const char *prefixes); // sends the RESULT
 const char *ww_traced_call(uint32_t kind, uint32_t function); // its name, or NULL if not wanted
 
 // buffers.c: the buffers that CUPTI fills.
+enum { WW_LARGE_BUFFER = 512 << 10, WW_SMALL_BUFFER = 32 << 10 };
+struct ww_buffer {
+  uint8_t *data;
+  size_t size;
+  struct ww_buffer *next;
+  uint64_t unsent_since; // the time of the first flush that left records in it, or 0
+  // For peeking. The bitmaps have a bit for every 8 bytes of data.
+  size_t first_unsent, written;
+  uint8_t *sent, *announced;
+};
 void ww_buffers_setup(bool peek);
 void ww_buffer_request(uint8_t **buffer, size_t *size, size_t *max_records);
 void ww_buffer_complete(void *context, uint32_t stream, uint8_t *buffer, size_t size, size_t used);
 void ww_flush(bool last);
 
+// peek.c: reading buffers that CUPTI still holds. Needs the activity lane's lock.
+void ww_peek_setup(void);
+bool ww_peek(struct ww_buffer *b); // whether it left behind records that it could not make out
+static inline bool ww_bit(const uint8_t *bitmap, size_t offset) { return bitmap[offset / 64] >> offset / 8 % 8 & 1; }
+
 // translate.c: CUPTI's records to ours. Needs the activity lane's lock.
 void ww_translate(const uint8_t *record, uint32_t kind, uint8_t state);
+bool ww_has_times(const uint8_t *record, uint32_t kind);
 
 #endif

@@ -1,94 +1,163 @@
 // The buffers that CUPTI fills, and getting records out of them in good time.
+//
+// CUPTI hands a buffer back only when every record in it is complete, so one
+// unfinished kernel holds back thousands of finished ones. A forced flush would
+// get them, at the price of the times of whatever is still running. Instead the
+// agent peeks (see peek.c) or, where that is not known to work, keeps buffers
+// small so that little is held back.
 #include "agent.h"
 
 #include <sys/mman.h>
 
-enum { LARGE = 1 << 20, SMALL = 16 << 10, SPARES = 8 };
-
-struct buffer {
-  uint8_t *data;
-  size_t sent;
-  struct buffer *next;
-};
+enum { SPARES = 8 };
+#define COOKIE 0x7077617277747477ull
 
 static bool peeking;
-static size_t buffer_size;
-static _Atomic(struct buffer *) spares[SPARES];
-static _Atomic(struct buffer *) lent;
-static struct buffer *held;
 static _Atomic bool forcing;
+static bool taken_over;
+
+// CUPTI asks for buffers on the program's threads, which must not wait while
+// another is being translated. So these two take no lock.
+static _Atomic(struct ww_buffer *) spares[SPARES];
+static _Atomic(struct ww_buffer *) newly_lent;
+static struct ww_buffer *lent; // under the activity lane's lock
 
 void ww_buffers_setup(bool peek) {
   peeking = peek;
-  buffer_size = peek ? LARGE : SMALL;
+  if (peek) ww_peek_setup();
 }
 
+static size_t bitmaps_size(size_t size) { return peeking ? 2 * size / 64 : 0; }
+
+// The data is a plain allocation of its own, because a tool that takes CUPTI's
+// callbacks over will be handed it, and will free it.
+static struct ww_buffer *new_buffer(void) {
+  size_t size = peeking ? WW_LARGE_BUFFER : WW_SMALL_BUFFER;
+  struct ww_buffer *b = calloc(1, sizeof *b + bitmaps_size(size));
+  if (!b) return NULL;
+  b->size = size;
+  b->sent = (uint8_t *)(b + 1);
+  b->announced = b->sent + bitmaps_size(size) / 2;
+  if (!(b->data = calloc(1, size + sizeof(uint64_t)))) return free(b), NULL;
+  *(uint64_t *)(b->data + size) = COOKIE;
+  return b;
+}
+
+// Buffers are zeroed here, off the program's threads, and CUPTI is told so.
+static void recycle(struct ww_buffer *b) {
+  memset(b->data, 0, b->size);
+  memset(b->sent, 0, bitmaps_size(b->size));
+  b->unsent_since = b->first_unsent = b->written = 0;
+  for (int i = 0; i < SPARES && b; i++) b = atomic_exchange(&spares[i], b);
+  if (b) free(b->data);
+  free(b);
+}
+
+// A buffer is refused only when there is no memory: before 12.9 a refusal can crash CUPTI.
 void ww_buffer_request(uint8_t **data, size_t *size, size_t *max_records) {
-  struct buffer *b = NULL;
+  struct ww_buffer *b = NULL;
   for (int i = 0; i < SPARES && !b; i++) b = atomic_exchange(&spares[i], NULL);
-  if (!b) {
-    b = calloc(1, sizeof *b);
-    b->data = calloc(1, buffer_size);
-  }
-  b->next = lent;
-  while (!atomic_compare_exchange_weak(&lent, &b->next, b)) {
-  }
-  *data = b->data;
-  *size = buffer_size;
+  if (!b) b = new_buffer();
+  *data = b ? b->data : NULL;
+  *size = b ? b->size : 0;
   *max_records = 0;
-}
-
-static void adopt(void) {
-  for (struct buffer *b = atomic_exchange(&lent, NULL), *next; b; b = next) {
-    next = b->next;
-    b->next = held;
-    held = b;
+  if (!b) return;
+  b->next = newly_lent;
+  while (!atomic_compare_exchange_weak(&newly_lent, &b->next, b)) {
   }
 }
 
-static void put_clock(void) {
+static void gather_lent(void) {
+  for (struct ww_buffer *b = atomic_exchange(&newly_lent, NULL), *next; b; b = next) {
+    next = b->next;
+    b->next = lent;
+    lent = b;
+  }
+}
+
+// Returns NULL for a buffer that an earlier tool gave CUPTI.
+static struct ww_buffer *take_back(const uint8_t *data) {
+  gather_lent();
+  struct ww_buffer **at = &lent;
+  while (*at && (*at)->data != data) at = &(*at)->next;
+  struct ww_buffer *b = *at;
+  if (b) *at = b->next;
+  return b;
+}
+
+// Nothing that might take one of CUPTI's locks is called under ours.
+static struct ww_clock read_clock(void) {
   struct ww_clock r = {WW_HEAD(WW_CLOCK, r), .before = ww_now()};
   ww_cupti.GetTimestamp(&r.cupti);
   r.after = ww_now();
-  ww_put(&ww_activity, &r.head);
+  return r;
 }
 
-static size_t walk(uint8_t *data, size_t used, size_t sent, uint8_t state) {
-  uint8_t *record = NULL;
-  while (!ww_cupti.ActivityGetNextRecord(data, used, &record))
-    if ((size_t)(record - data) >= sent) {
-      ww_translate(record, *(uint32_t *)record, state);
-      sent = (size_t)(record - data) + 1;
-    }
-  return sent;
+// A reading that finds no room is no loss: another follows.
+static void put_clock(const struct ww_clock *r) {
+  if (ww_reserve(&ww_activity, sizeof *r)) ww_put(&ww_activity, &r->head);
 }
 
 void ww_buffer_complete(void *context, uint32_t stream, uint8_t *data, size_t size, size_t used) {
   (void)context, (void)stream, (void)size;
+  if (ww_forked()) return;
+  struct ww_clock clock = read_clock();
   pthread_mutex_lock(&ww_activity.lock);
-  adopt();
-  struct buffer **at = &held;
-  while (*at && (*at)->data != data) at = &(*at)->next;
-  struct buffer *b = *at;
-  if (b) *at = b->next;
-  put_clock();
-  walk(data, used, b ? b->sent : 0, forcing);
+  struct ww_buffer *b = take_back(data);
+  if (ww_connected() && data) {
+    put_clock(&clock);
+    for (uint8_t *record = NULL; !ww_cupti.ActivityGetNextRecord(data, used, &record);)
+      if (!b || !peeking || !ww_bit(b->sent, (size_t)(record - data)))
+        ww_translate(record, *(uint32_t *)record, forcing ? WW_FORCED : WW_DELIVERED);
+  }
   pthread_mutex_unlock(&ww_activity.lock);
-  if (!b) return;
-  memset(data, 0, used);
-  b->sent = 0;
-  for (int i = 0; i < SPARES && b; i++) b = atomic_exchange(&spares[i], b);
-  if (b) free(b->data), free(b);
+  if (b) recycle(b);
+}
+
+// Freeing memory unmaps it, or puts the allocator's pointers where the first
+// record's kind was.
+__attribute__((no_sanitize("address"))) static bool freed_by_another(const struct ww_buffer *b) {
+  uintptr_t start = (uintptr_t)b->data & -(uintptr_t)sysconf(_SC_PAGESIZE);
+  if (msync((void *)start, (uintptr_t)b->data - start + b->size + sizeof(uint64_t), MS_ASYNC) && errno == ENOMEM) return true;
+  return *(volatile uint32_t *)b->data > UINT8_MAX || *(volatile uint64_t *)(b->data + b->size) != COOKIE;
+}
+
+static bool has_records(const struct ww_buffer *b) {
+  static const uint8_t zeros[64];
+  return memcmp(b->data, zeros, sizeof zeros) != 0;
+}
+
+// Looks at what a flush left with CUPTI.
+static void review_lent(uint64_t now) {
+  uint64_t oldest = 0;
+  for (struct ww_buffer *b = lent; b; b = b->next) {
+    if (freed_by_another(b)) {
+      taken_over = true;
+      ww_put_problem(&ww_activity, WW_TAKEN_OVER, 0, NULL);
+      return;
+    }
+    size_t before = b->first_unsent;
+    bool unsent = peeking ? ww_peek(b) : has_records(b);
+    if (!unsent || b->first_unsent != before) b->unsent_since = 0;
+    if (unsent && !b->unsent_since) b->unsent_since = now;
+    if (unsent && (!oldest || b->unsent_since < oldest)) oldest = b->unsent_since;
+  }
+  ww_shared->held_since_ns = oldest;
 }
 
 void ww_flush(bool last) {
+  if (taken_over) return;
   uint64_t start = ww_now();
   forcing = last;
-  ww_cupti.ActivityFlushAll(last);
+  ww_cupti.ActivityFlushAll(last ? NV_FLUSH_FORCED : 0);
+  size_t dropped = 0;
+  if (!ww_cupti.ActivityGetNumDroppedRecords(NULL, 0, &dropped)) ww_shared->cupti_dropped += dropped;
+  struct ww_clock clock = read_clock();
+
   pthread_mutex_lock(&ww_activity.lock);
-  adopt();
-  if (peeking)
-    for (struct buffer *b = held; b; b = b->next) b->sent = walk(b->data, buffer_size, b->sent, 0);
+  put_clock(&clock);
+  gather_lent();
+  review_lent(start);
   ww_put_overhead(&ww_activity, WW_FROM_FLUSH, start);
   pthread_mutex_unlock(&ww_activity.lock);
 }

@@ -16,7 +16,7 @@ static pthread_mutex_t connecting = PTHREAD_MUTEX_INITIALIZER;
 static int fd = -1;
 static ino_t inode;
 static uint64_t patience_ns = WW_PATIENCE_NS; // what is left, over the whole start-up
-static bool cuda_started;
+static bool cuda_started, forked;
 static __thread uint32_t tid;
 
 uint32_t ww_tid(void) {
@@ -105,13 +105,16 @@ static void in_forked_child(void) {
   tid = 0;
   patience_ns = WW_PATIENCE_NS;
   connecting = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
-  state = cuda_started ? OFF : FRESH;
+  forked = cuda_started;
+  state = forked ? OFF : FRESH;
   errno = saved;
 }
 
 __attribute__((constructor)) static void watch_forks(void) { pthread_atfork(NULL, NULL, in_forked_child); }
 
 void ww_note_cuda_started(void) { cuda_started = true; }
+
+bool ww_forked(void) { return forked; }
 
 // Acquire pairs with the store in ww_connect, which publishes the lanes.
 bool ww_connected(void) { return atomic_load_explicit(&state, memory_order_acquire) == LIVE; }

@@ -87,7 +87,7 @@ struct nv_memset {
   uint32_t kind, skip0;
   uint64_t bytes, start, end;
   uint32_t device, context, stream, correlation;
-  uint16_t skip1, to;
+  uint16_t flags, to;
   uint8_t skip2[12];
   uint64_t node;
   uint32_t graph;

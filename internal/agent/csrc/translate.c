@@ -72,3 +72,13 @@ void ww_translate(const uint8_t *record, uint32_t kind, uint8_t state) {
     break;
   }
 }
+
+bool ww_has_times(const uint8_t *record, uint32_t kind) {
+  _Static_assert(offsetof(struct nv_kernel, start) == offsetof(struct nv_copy, start), "work keeps its times in one place");
+  _Static_assert(offsetof(struct nv_graph, start) == offsetof(struct nv_call, start), "and these in another");
+  size_t at = offsetof(struct nv_kernel, start);
+  if (kind == NV_KIND_OVERHEAD) at = offsetof(struct nv_overhead, start);
+  if (kind == NV_KIND_GRAPH || kind == NV_KIND_DRIVER || kind == NV_KIND_RUNTIME) at = offsetof(struct nv_call, start);
+  const uint64_t *times = (const void *)(record + at);
+  return times[0] && times[1];
+}

@@ -59,6 +59,7 @@ struct ww_drops {
 struct ww_shared {
   struct ww_drops drops[WW_LANES];
   _Atomic uint64_t cupti_dropped;
+  _Atomic uint64_t held_since_ns;         // CUPTI has kept unsent records since then, or 0
   _Atomic uint32_t finished;              // the agent has handed over everything
   _Atomic uint32_t ready[WW_MAX_DEVICES]; // the collector's samplers are live on the device
 };

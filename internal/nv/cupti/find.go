@@ -11,6 +11,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/wattwarp/wattwarp/internal/nv/cuda"
 )
 
 // usualRoots are where toolkits are installed, as patterns separated by colons.
@@ -29,6 +31,7 @@ const (
 type Target struct {
 	// Flag is the value of --cupti.
 	Flag   string
+	Driver cuda.Version
 	Getenv func(string) string
 	// Loaded are the files that the process has mapped.
 	Loaded []string
@@ -47,6 +50,12 @@ type Candidate struct {
 	Asked bool
 }
 
+// Exists reports whether a candidate that was refused with err is a real file, and
+// so worth a mention. The names that are left to the loader are only guesses.
+func (c Candidate) Exists(err error) bool {
+	return filepath.IsAbs(c.Path) || !strings.Contains(err.Error(), "No such file")
+}
+
 // Candidates yields the libraries to try, best first, each once. It looks only
 // as far as the caller goes. A setting that leads nowhere is passed to warn.
 func Candidates(t Target, warn func(string)) iter.Seq[Candidate] {
@@ -59,9 +68,7 @@ func Candidates(t Target, warn func(string)) iter.Seq[Candidate] {
 		s.besideRuntime()
 		s.pythonAndConda()
 		s.toolkits()
-		for _, name := range []string{"libcupti.so.13", "libcupti.so.12", "libcupti.so"} {
-			s.offer(Candidate{Path: name, Source: "the loader's path"})
-		}
+		s.loaderPath()
 	}
 }
 
@@ -198,6 +205,19 @@ func (s *search) toolkits() {
 	for _, pattern := range filepath.SplitList(usualRoots) {
 		for _, root := range glob("/", pattern) {
 			look("a CUDA toolkit", root)
+		}
+	}
+}
+
+func (s *search) loaderPath() {
+	from := Candidate{Source: "the loader's path"}
+	for _, folder := range filepath.SplitList(s.Getenv("LD_LIBRARY_PATH")) {
+		s.in(from, folder, ".")
+	}
+	// What the loader's cache holds only the loader knows.
+	for _, from.Path = range []string{"libcupti.so.13", "libcupti.so.12", "libcupti.so"} {
+		if CheckFile(from.Path, s.Driver) == nil {
+			s.offer(from)
 		}
 	}
 }

@@ -1,0 +1,255 @@
+// The fake driver. Work takes the time that it is told to, on the real clock.
+#include "fake.h"
+
+enum { NOT_INITIALIZED = 3, NO_DEVICE = 100, INVALID_DEVICE = 101, STREAMS = 16, LAUNCH_LATENCY_NS = 1000 };
+
+static const struct fake_hooks *hooks;
+static int visible[MAX_CARDS], visible_count;
+static atomic_bool initialized;
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER, context_lock = PTHREAD_MUTEX_INITIALIZER;
+static struct fake_context contexts[MAX_CARDS];
+static uint64_t busy_until[MAX_CARDS][STREAMS];
+static _Atomic uint32_t last_correlation, last_context;
+static __thread int device;
+static __thread uint32_t stream;
+
+void fake_set_hooks(const struct fake_hooks *h) { hooks = h; }
+int fake_card_of(int d) { return visible[d]; }
+void fake_set_stream(uint32_t s) { stream = s % STREAMS; }
+
+static void find_visible(void) {
+  const char *list = getenv("CUDA_VISIBLE_DEVICES");
+  if (!list)
+    for (; visible_count < card_count(); visible_count++) visible[visible_count] = visible_count;
+  for (size_t n; list && (n = strcspn(list, ",")); list += n + (list[n] == ',')) {
+    int found = *list >= '0' && *list <= '9' ? atoi(list) : -1;
+    for (int card = 0; card < card_count(); card++) {
+      char uuid[48];
+      card_uuid(card, card_is(card, "mig"), uuid);
+      if (!strncmp(uuid, list, n)) found = card;
+    }
+    if (found < 0 || found >= card_count()) break;
+    visible[visible_count++] = found;
+  }
+}
+
+// As in the real driver, the injection starts before the driver can be used, and
+// a library that cannot be loaded is passed over in silence.
+static void initialize(void) {
+  find_visible();
+  const char *path = getenv("CUDA_INJECTION64_PATH");
+  void *library = path && visible_count ? dlopen(path, RTLD_NOW) : NULL;
+  int (*inject)(void) = library ? dlsym(library, "InitializeInjection") : NULL;
+  if (inject) inject();
+  initialized = true;
+}
+
+int cuInit(unsigned flags) {
+  static pthread_once_t once = PTHREAD_ONCE_INIT;
+  pthread_once(&once, initialize);
+  return flags ? 1 : visible_count ? 0 : NO_DEVICE;
+}
+
+static int check(int d) { return !initialized ? NOT_INITIALIZED : d < 0 || d >= visible_count ? INVALID_DEVICE : 0; }
+
+int cuDriverGetVersion(int *version) { return *version = (int)setting("FAKE_DRIVER", 13000), 0; }
+int cuDeviceGetCount(int *count) { return *count = visible_count, initialized ? 0 : NOT_INITIALIZED; }
+
+int cuGetErrorString(int code, const char **text) {
+  *text = code == NO_DEVICE ? "no CUDA-capable device is detected" : "unknown error";
+  return 0;
+}
+
+int cuDeviceGetUuid_v2(uint8_t uuid[16], int d) {
+  if (check(d)) return check(d);
+  memset(uuid, 0, 16);
+  uuid[0] = card_is(visible[d], "mig") ? 0xbb : 0xaa;
+  uuid[1] = (uint8_t)visible[d];
+  return 0;
+}
+
+int cuDeviceGetName(char *name, int size, int d) {
+  if (!check(d)) snprintf(name, (size_t)size, "NVIDIA Fake %s", card_is(visible[d], "old") ? "P100" : "H100");
+  return check(d);
+}
+
+int cuDeviceGetAttribute(int *value, int attribute, int d) {
+  if (check(d)) return check(d);
+  *value = attribute == NV_DEVICE_MULTIPROCESSORS ? 132 : attribute != NV_DEVICE_MAJOR ? 0 : card_is(visible[d], "old") ? 6 : 9;
+  return 0;
+}
+
+static struct fake_context *current(void) {
+  struct fake_context *c = &contexts[device];
+  pthread_mutex_lock(&context_lock);
+  if (!c->id) {
+    *c = (struct fake_context){device, ++last_context};
+    leave_mark("context", visible[device], getpid());
+    if (hooks) hooks->context(c, false);
+  }
+  pthread_mutex_unlock(&context_lock);
+  return c;
+}
+
+int fake_set_device(int d) {
+  if (cuInit(0) || check(d)) return INVALID_DEVICE;
+  device = d;
+  current();
+  return 0;
+}
+
+static void drain(void) {
+  uint64_t end = 0;
+  pthread_mutex_lock(&lock);
+  for (int s = 0; s < STREAMS; s++)
+    if (busy_until[device][s] > end) end = busy_until[device][s];
+  pthread_mutex_unlock(&lock);
+  sleep_until(end);
+}
+
+void fake_reset_device(void) {
+  drain();
+  if (hooks) hooks->context(current(), true);
+  contexts[device].id = 0;
+}
+
+int cuDevicePrimaryCtxRetain(void **context, int d) { return fake_set_device(d) ? INVALID_DEVICE : (*context = current(), 0); }
+int cuDevicePrimaryCtxRelease_v2(int d) { return device = d, fake_reset_device(), 0; }
+int cuCtxSetCurrent(struct fake_context *c) { return device = c->device, 0; }
+
+int cuDevicePrimaryCtxGetState(int d, unsigned *flags, int *active) {
+  pthread_mutex_lock(&context_lock);
+  *flags = 0;
+  *active = !check(d) && contexts[d].id;
+  pthread_mutex_unlock(&context_lock);
+  return check(d);
+}
+
+struct call {
+  uint32_t correlation;
+  void *entered;
+};
+
+static struct call enter(const char *function) {
+  if (cuInit(0)) {
+    fprintf(stderr, "%s: no CUDA-capable device is detected\n", function);
+    exit(1);
+  }
+  current();
+  uint32_t correlation = ++last_correlation;
+  return (struct call){correlation, hooks ? hooks->enter(function, correlation) : NULL};
+}
+
+static int leave(struct call c, uint32_t result) {
+  if (c.entered) hooks->leave(c.entered, result);
+  return (int)result;
+}
+
+static struct fake_work schedule(struct call c, struct fake_work w) {
+  w.context = &contexts[device];
+  w.stream = 7 + stream;
+  w.correlation = c.correlation;
+  pthread_mutex_lock(&lock);
+  uint64_t *busy = &busy_until[device][stream], earliest = now() + LAUNCH_LATENCY_NS;
+  w.start = *busy > earliest ? *busy : earliest;
+  w.end = *busy = w.start + (uint64_t)(w.ns > 0 ? w.ns : 0);
+  pthread_mutex_unlock(&lock);
+  return w;
+}
+
+static void submit(struct call c, struct fake_work w) {
+  w = schedule(c, w);
+  if (hooks) hooks->work(&w);
+}
+
+static int launch(const char *function, const char *name, int64_t ns, uint32_t blocks, uint32_t threads) {
+  struct call c = enter(function);
+  submit(c, (struct fake_work){.kind = NV_KIND_KERNEL, .name = name, .ns = ns, .blocks = blocks, .threads = threads});
+  return leave(c, 0);
+}
+
+void fake_launch(const char *name, int64_t ns, uint32_t blocks) { launch("cudaLaunchKernel_v7000", name, ns, blocks, 32); }
+
+// The fake CUPTI is offered the nodes and the whole, and keeps what was asked for.
+void fake_launch_graph(uint32_t graph, const char *name, uint32_t nodes, int64_t ns) {
+  struct call c = enter("cudaGraphLaunch_v10000");
+  struct fake_work whole = schedule(c, (struct fake_work){.kind = NV_KIND_GRAPH, .graph = graph, .ns = ns * nodes});
+  for (uint32_t i = 0; hooks && i < nodes; i++) {
+    struct fake_work node = whole;
+    node.kind = NV_KIND_KERNEL, node.name = name, node.blocks = 1, node.threads = 32;
+    node.node = (uint64_t)graph << 32 | i;
+    node.start += i * (uint64_t)ns;
+    node.end = node.start + (uint64_t)ns;
+    hooks->work(&node);
+  }
+  if (hooks) hooks->work(&whole);
+  leave(c, 0);
+}
+
+// Launch calls during a capture are recorded like any other, and run nothing.
+void fake_capture(uint32_t launches) {
+  fake_call("cudaStreamBeginCapture_v10000", 0, 0);
+  while (launches--) fake_call("cudaLaunchKernel_v7000", 0, 0);
+  fake_call("cudaStreamEndCapture_v10000", 0, 0);
+}
+
+// Copies move 10 bytes a nanosecond, and return when they are done.
+static int copy(const char *function, uint64_t bytes, uint8_t copy_kind) {
+  struct call c = enter(function);
+  uint32_t kind = copy_kind == 10 ? NV_KIND_PEER_COPY : NV_KIND_MEMCPY;
+  submit(c, (struct fake_work){.kind = kind, .bytes = bytes, .ns = (int64_t)bytes / 10, .copy_kind = copy_kind});
+  drain();
+  return leave(c, 0);
+}
+
+void fake_copy(uint64_t bytes, uint8_t copy_kind) { copy("cudaMemcpy_v3020", bytes, copy_kind); }
+
+void fake_memset(uint64_t bytes) {
+  struct call c = enter("cudaMemsetAsync_ptsz_v7000");
+  submit(c, (struct fake_work){.kind = NV_KIND_MEMSET, .bytes = bytes, .ns = (int64_t)bytes / 100});
+  leave(c, 0);
+}
+
+void fake_call(const char *function, uint64_t ns, uint32_t result) {
+  struct call c = enter(function);
+  if (ns) sleep_until(now() + ns);
+  leave(c, result);
+}
+
+static int synchronize(const char *function) {
+  struct call c = enter(function);
+  drain();
+  return leave(c, 0);
+}
+
+void fake_synchronize(void) { synchronize("cudaDeviceSynchronize_v3020"); }
+
+// What wattwarp's built-in workload calls. Memory is the host's, and is never freed.
+static void *allocations[16];
+static _Atomic unsigned allocation_count;
+
+int cuCtxSynchronize(void) { return synchronize("cuCtxSynchronize"); }
+int cuModuleLoadData(const char **module, const char *ptx) { return *module = allocations[allocation_count++] = strdup(ptx), 0; }
+
+int cuModuleGetFunction(const char **function, const char *module, const char *name) {
+  if (!strstr(module, name)) return 500;
+  *function = allocations[allocation_count++] = strdup(name);
+  return 0;
+}
+
+int cuMemAlloc_v2(void **address, size_t bytes) {
+  fake_call("cuMemAlloc_v2", 0, 0);
+  *address = allocations[allocation_count++] = calloc(1, bytes);
+  return 0;
+}
+
+int cuMemcpyHtoD_v2(void *to, const void *from, size_t bytes) { return memcpy(to, from, bytes), copy("cuMemcpyHtoD_v2", bytes, 1); }
+int cuMemcpyDtoH_v2(void *to, const void *from, size_t bytes) { return memcpy(to, from, bytes), copy("cuMemcpyDtoH_v2", bytes, 2); }
+
+int cuLaunchKernel(const char *function, unsigned gx, unsigned gy, unsigned gz, unsigned bx, unsigned by, unsigned bz,
+                   unsigned shared, void *on_stream, void ***parameters, void **extra) {
+  static bool copied;
+  if (shared || on_stream || extra) return 1;
+  if (!strcmp(function, "stream_copy") && !copied) copied = memcpy(*parameters[1], *parameters[0], (size_t)gx * bx * 16);
+  return launch("cuLaunchKernel", function, 300000, gx * gy * gz, bx * by * bz);
+}

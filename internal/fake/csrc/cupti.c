@@ -1,0 +1,351 @@
+// The fake CUPTI, built once for each VERSION. Like the real one it gives a record
+// its place in a buffer at the launch, leaves its kind zero until it is complete,
+// and holds back every buffer that has an incomplete record in it.
+//
+//   FAKE_CUPTI_DROP=N      drop every Nth record, and count it
+//   FAKE_CUPTI_OWN_CLOCK=N refuse the timestamp callback, and use a clock that runs
+//                          N parts per million fast
+//   FAKE_CUPTI_STEP_MS=N   that clock steps by N ms when the program says so
+//   FAKE_CUPTI_BROKEN=N    the version that this names fails to subscribe
+#include "fake.h"
+
+enum { INVALID_PARAMETER = 1, NO_MORE = 12, NOT_INITIALIZED = 15, INVALID_KIND = 21, BUSY = 26, FORBIDDEN = 35 };
+
+static const char *const functions[] = {
+    "",
+    "cudaLaunchKernel_v7000",
+    "cudaGraphLaunch_v10000",
+    "cudaMemcpy_v3020",
+    "cudaMemsetAsync_ptsz_v7000",
+    "cudaDeviceSynchronize_v3020",
+    "cudaMalloc_v3020",
+    "cudaGetDevice_v3020",
+    "cudaStreamBeginCapture_v10000",
+    "cudaStreamEndCapture_v10000",
+    "cuLaunchKernel",
+    "cuCtxSynchronize",
+    "cuMemAlloc_v2",
+    "cuMemcpyHtoD_v2",
+    "cuMemcpyDtoH_v2",
+};
+enum { FUNCTIONS = sizeof functions / sizeof functions[0] };
+
+static bool is_runtime(uint32_t function) { return !strncmp(functions[function], "cuda", 4); }
+
+// The sizes that the real libraries step by.
+static size_t record_size(uint32_t kind) {
+  switch (kind) {
+  case NV_KIND_KERNEL: return VERSION >= 130000 ? 216 : 208;
+  case NV_KIND_MEMCPY: return VERSION >= 26 ? 96 : 88;
+  case NV_KIND_MEMSET: return 88;
+  case NV_KIND_PEER_COPY: return 96;
+  case NV_KIND_OVERHEAD: return VERSION >= 22 ? 56 : 40;
+  case NV_KIND_GRAPH: return VERSION >= 22 ? 56 : 48;
+  case NV_KIND_DRIVER:
+  case NV_KIND_RUNTIME: return 40;
+  }
+  return 0;
+}
+
+struct buffer {
+  uint8_t *data;
+  size_t size, used, incomplete;
+  struct buffer *next;
+};
+
+// An incomplete record.
+struct waiting {
+  struct buffer *buffer;
+  uint8_t *record;
+  uint32_t kind;
+  uint64_t start, end; // on the host's clock; end is 0 for a call in progress
+  int64_t ns;
+  struct waiting *next;
+};
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static struct buffer *buffers, *filling;
+static struct waiting *work, **work_end = &work;
+static nv_buffer_request request;
+static nv_buffer_complete complete;
+static nv_callback subscriber;
+static char subscriber_name[64];
+static bool kinds[64], calls[FUNCTIONS], resource_callbacks, zeroed, system_threads;
+static uint64_t (*timestamp_callback)(void);
+static size_t dropped, offered;
+static uint64_t stepped_at;
+static __thread int last_error;
+
+static int fail(int error) { return last_error = error; }
+
+static uint64_t cupti_time(uint64_t host) {
+  static _Atomic uint64_t origin;
+  uint64_t zero = 0;
+  atomic_compare_exchange_strong(&origin, &zero, host);
+  if (timestamp_callback) return host;
+  int64_t since = (int64_t)(host - origin), step = stepped_at && host >= stepped_at ? setting("FAKE_CUPTI_STEP_MS", 0) * 1000000 : 0;
+  return 1800000000000000000ull + (uint64_t)(since + since * setting("FAKE_CUPTI_OWN_CLOCK", 0) / 1000000 + step);
+}
+
+void fake_step_clock(void) { stepped_at = now(); }
+
+static void set_times(struct waiting *w, uint64_t start, uint64_t end) {
+  size_t at = w->kind == NV_KIND_OVERHEAD ? 24 : w->kind == NV_KIND_GRAPH || w->kind == NV_KIND_DRIVER || w->kind == NV_KIND_RUNTIME ? 8 : 16;
+  memcpy(w->record + at, (uint64_t[]){start, end}, 16);
+  __atomic_store_n((uint32_t *)w->record, w->kind, __ATOMIC_RELEASE);
+  w->buffer->incomplete--;
+}
+
+static void finish_work(bool forced) {
+  uint64_t t = now();
+  struct waiting **at = &work;
+  for (struct waiting *w; (w = *at);) {
+    if (w->end > t && !forced) {
+      at = &w->next;
+      continue;
+    }
+    if (w->end > t || w->ns == FAKE_UNTIMED) set_times(w, 0, 0);
+    else set_times(w, cupti_time(w->start), w->ns == FAKE_ABSURD ? 1ull << 63 : cupti_time(w->end));
+    *at = w->next;
+    free(w);
+  }
+  work_end = at;
+}
+
+static struct waiting reserve(uint32_t kind) {
+  static long drop_every = -1;
+  if (drop_every < 0) drop_every = setting("FAKE_CUPTI_DROP", 0);
+  if (drop_every && ++offered % (size_t)drop_every == 0) return dropped++, (struct waiting){0};
+  size_t size = record_size(kind), max_records;
+  if (!filling || filling->used + size > filling->size) {
+    struct buffer **last = &buffers;
+    while (*last) last = &(*last)->next;
+    *last = filling = calloc(1, sizeof *filling);
+    request(&filling->data, &filling->size, &max_records);
+    if (!filling->data && VERSION < 27) abort();
+    if (!filling->data) return free(filling), *last = filling = NULL, dropped++, (struct waiting){0};
+    if (!zeroed) memset(filling->data, 0, filling->size);
+  }
+  filling->incomplete++;
+  filling->used += size;
+  return (struct waiting){.buffer = filling, .record = filling->data + filling->used - size, .kind = kind};
+}
+
+static void *on_enter(const char *name, uint32_t correlation) {
+  uint32_t function = 1;
+  while (function < FUNCTIONS && strcmp(functions[function], name)) function++;
+  if (function == FUNCTIONS) abort();
+  uint32_t kind = is_runtime(function) ? NV_KIND_RUNTIME : NV_KIND_DRIVER;
+  if (!kinds[kind] && !calls[function]) return NULL;
+  struct nv_call *call = malloc(sizeof *call);
+  uint32_t tid = system_threads ? (uint32_t)syscall(SYS_gettid) : (uint32_t)pthread_self();
+  *call = (struct nv_call){kind, function, now(), 0, (uint32_t)getpid(), tid, correlation, 0};
+  return call;
+}
+
+static void on_leave(void *entered, uint32_t result) {
+  struct nv_call *call = entered;
+  uint64_t end = now();
+  call->result = result;
+  pthread_mutex_lock(&lock);
+  struct waiting w = reserve(call->kind);
+  if (w.record) {
+    memcpy(w.record + 4, (uint8_t *)call + 4, sizeof *call - 4);
+    set_times(&w, cupti_time(call->start), cupti_time(end));
+  }
+  pthread_mutex_unlock(&lock);
+  free(call);
+}
+
+static void describe(uint8_t *record, const struct fake_work *w) {
+#define PLACE .device = (uint32_t)w->context->device, .context = w->context->id, .stream = w->stream, .correlation = w->correlation, .graph = w->graph
+  uint8_t from = w->copy_kind == 1 ? 1 : 3, to = w->copy_kind == 2 ? 2 : 3;
+  if (w->kind == NV_KIND_KERNEL)
+    *(struct nv_kernel *)record = (struct nv_kernel){PLACE, .name = w->name, .node = w->node, .grid = {w->blocks, 1, 1}, .block = {w->threads, 1, 1},
+                                                     .registers = 24, .static_shared = 1024, .dynamic_shared = 2048};
+  else if (w->kind == NV_KIND_MEMCPY)
+    *(struct nv_copy *)record = (struct nv_copy){PLACE, .bytes = w->bytes, .copy_kind = w->copy_kind, .from = from, .to = to};
+  else if (w->kind == NV_KIND_PEER_COPY)
+    *(struct nv_peer_copy *)record = (struct nv_peer_copy){PLACE, .bytes = w->bytes, .copy_kind = w->copy_kind, .from = from, .to = to};
+  else if (w->kind == NV_KIND_MEMSET)
+    *(struct nv_memset *)record = (struct nv_memset){PLACE, .bytes = w->bytes, .to = 3};
+  else
+    *(struct nv_graph *)record = (struct nv_graph){PLACE};
+}
+
+static void on_work(const struct fake_work *w) {
+  if (!kinds[w->kind] || (w->node && kinds[NV_KIND_GRAPH])) return;
+  pthread_mutex_lock(&lock);
+  struct waiting reserved = reserve(w->kind);
+  if (reserved.record) {
+    describe(reserved.record, w);
+    reserved.start = w->start, reserved.end = w->end, reserved.ns = w->ns;
+    *work_end = memcpy(malloc(sizeof reserved), &reserved, sizeof reserved);
+    work_end = &(*work_end)->next;
+  }
+  pthread_mutex_unlock(&lock);
+}
+
+static void on_context(struct fake_context *context, bool destroying) {
+  if (subscriber && resource_callbacks)
+    subscriber(NULL, NV_DOMAIN_RESOURCE, destroying ? NV_CONTEXT_DESTROYING : NV_CONTEXT_CREATED, &(struct nv_resource){context});
+  if (destroying || !kinds[NV_KIND_OVERHEAD]) return;
+  pthread_mutex_lock(&lock);
+  struct waiting w = reserve(NV_KIND_OVERHEAD);
+  if (w.record) {
+    *(struct nv_overhead *)w.record = (struct nv_overhead){.overhead_kind = 3 << 16, .object_kind = NV_OBJECT_THREAD, .tid = (uint32_t)syscall(SYS_gettid)};
+    uint64_t end = cupti_time(now());
+    set_times(&w, end - 1000, end);
+  }
+  pthread_mutex_unlock(&lock);
+}
+
+static void deliver(bool forced, bool only_full) {
+  static pthread_mutex_t delivering = PTHREAD_MUTEX_INITIALIZER;
+  struct buffer *ready = NULL, **ready_end = &ready;
+  pthread_mutex_lock(&delivering);
+  pthread_mutex_lock(&lock);
+  finish_work(forced);
+  for (struct buffer **at = &buffers, *b; (b = *at);) {
+    if (b->incomplete || (only_full && b == filling)) {
+      at = &b->next;
+      continue;
+    }
+    if (b == filling) filling = NULL;
+    *at = b->next, b->next = NULL;
+    *ready_end = b, ready_end = &b->next;
+  }
+  pthread_mutex_unlock(&lock);
+  for (struct buffer *next; ready; ready = next) {
+    next = ready->next;
+    complete(NULL, 0, ready->data, ready->size, ready->used);
+    free(ready);
+  }
+  pthread_mutex_unlock(&delivering);
+}
+
+// CUPTI's own thread delivers full buffers, at the same time as the agent's looks
+// at the others.
+static void *worker(void *unused) {
+  for (;;) {
+    usleep(7000);
+    deliver(false, true);
+  }
+  return unused;
+}
+
+int cuptiActivityFlushAll(uint32_t flags) { return complete ? (deliver(flags & NV_FLUSH_FORCED, false), 0) : fail(7); }
+
+int cuptiActivityGetNextRecord(uint8_t *buffer, size_t used, uint8_t **record) {
+  uint8_t *next = *record ? *record + record_size(*(uint32_t *)*record) : buffer;
+  if (next >= buffer + used) return fail(NO_MORE);
+  if (!record_size(__atomic_load_n((uint32_t *)next, __ATOMIC_ACQUIRE))) return fail(INVALID_KIND);
+  *record = next;
+  return 0;
+}
+
+int cuptiActivityRegisterCallbacks(nv_buffer_request r, nv_buffer_complete c) {
+  static const struct fake_hooks hooks = {on_context, on_enter, on_leave, on_work};
+  pthread_t thread;
+  bool first = !complete;
+  request = r, complete = c;
+  fake_set_hooks(&hooks);
+  if (first && !pthread_create(&thread, NULL, worker, NULL)) pthread_detach(thread);
+  return 0;
+}
+
+int cuptiActivityGetNumDroppedRecords(void *context, uint32_t stream, size_t *count) {
+  pthread_mutex_lock(&lock);
+  *count = context || stream ? 0 : dropped;
+  dropped -= *count;
+  pthread_mutex_unlock(&lock);
+  return 0;
+}
+
+int cuptiSubscribe(void **handle, nv_callback callback, void *user) {
+  if (setting("FAKE_CUPTI_BROKEN", 0) == VERSION || user) return fail(NOT_INITIALIZED);
+  if (subscriber) return fail(NV_MULTIPLE_SUBSCRIBERS);
+  subscriber = callback;
+  *handle = &subscriber;
+  return 0;
+}
+
+#if VERSION >= 130000
+int cuptiSubscribe_v2(void **handle, nv_callback callback, void *user, struct nv_subscriber *p) {
+  int error = cuptiSubscribe(handle, callback, user);
+  if (error) snprintf(p->holder, p->holder_size, "%s", subscriber_name);
+  else snprintf(subscriber_name, sizeof subscriber_name, "%s", p->name);
+  return error;
+}
+#endif
+
+int cuptiUnsubscribe(void *handle) { return handle ? (subscriber = NULL, *subscriber_name = 0) : fail(INVALID_PARAMETER); }
+int cuptiEnableCallback(uint32_t on, void *handle, uint32_t domain, uint32_t id) {
+  return handle && id && domain == NV_DOMAIN_RESOURCE ? (resource_callbacks = on, 0) : fail(INVALID_PARAMETER);
+}
+int cuptiEnableDomain(uint32_t on, void *handle, uint32_t domain) { return on && handle && domain && VERSION >= 21 ? 0 : fail(INVALID_PARAMETER); }
+int cuptiActivityEnable(uint32_t kind) { return record_size(kind) ? (kinds[kind] = true, 0) : fail(INVALID_KIND); }
+int cuptiActivitySetAttribute(uint32_t attribute, size_t *size, uint8_t *value) {
+  return attribute == NV_ATTRIBUTE_ZEROED_BUFFERS && *size == 1 ? (zeroed = *value, 0) : fail(INVALID_PARAMETER);
+}
+int cuptiSetThreadIdType(uint32_t type) { return system_threads = type == NV_THREAD_ID_SYSTEM, 0; }
+int cuptiGetVersion(uint32_t *version) { return *version = VERSION, 0; }
+int cuptiGetTimestamp(uint64_t *t) { return *t = cupti_time(now()), 0; }
+int cuptiGetDeviceId(struct fake_context *c, uint32_t *id) { return *id = (uint32_t)c->device, 0; }
+int cuptiGetContextId(struct fake_context *c, uint32_t *id) { return *id = c->id, 0; }
+int cuptiGetResultString(int code, const char **name) { return *name = code == NOT_INITIALIZED ? "CUPTI_ERROR_NOT_INITIALIZED" : "CUPTI_ERROR_UNKNOWN", 0; }
+
+int cuptiGetLastError(void) {
+  int error = last_error;
+  return last_error = 0, error;
+}
+
+int cuptiActivityRegisterTimestampCallback(uint64_t (*callback)(void)) {
+  return getenv("FAKE_CUPTI_OWN_CLOCK") ? fail(NOT_INITIALIZED) : (timestamp_callback = callback, 0);
+}
+
+int cuptiGetCallbackName(uint32_t domain, uint32_t function, const char **name) {
+  if (!function || function >= FUNCTIONS || is_runtime(function) != (domain == NV_DOMAIN_RUNTIME)) return fail(INVALID_PARAMETER);
+  return *name = functions[function], 0;
+}
+
+#if VERSION >= 23
+int cuptiActivityEnableRuntimeApi(uint32_t function, uint8_t on) { return calls[function] = on, !is_runtime(function); }
+int cuptiActivityEnableDriverApi(uint32_t function, uint8_t on) { return calls[function] = on, is_runtime(function); }
+#endif
+
+// The profiler functions that `doctor` tries.
+struct params {
+  size_t size;
+  void *unused;
+  union {
+    struct {
+      uint32_t device, supported, architecture, others[5], api;
+    };
+    struct {
+      size_t target, object;
+    };
+  };
+};
+
+int cuptiProfilerInitialize(struct params *p) { return p->size == 16 ? 0 : fail(INVALID_PARAMETER); }
+
+int cuptiProfilerDeviceSupported(struct params *p) {
+  if (p->size != 52) return fail(INVALID_PARAMETER);
+  for (int i = 0; i < 5; i++) p->others[i] = 3;
+  p->supported = p->architecture = card_is(fake_card_of((int)p->device), "old") ? 1 : 3;
+  return 0;
+}
+
+#if VERSION >= 24
+static int take_counters(struct params *p, int device) {
+  if (p->size != 32) return fail(INVALID_PARAMETER);
+  p->object = 1;
+  return card_is(fake_card_of(device), "forbidden") ? fail(FORBIDDEN) : card_is(fake_card_of(device), "held") ? fail(BUSY) : 0;
+}
+
+int cuptiPmSamplingEnable(struct params *p) { return take_counters(p, (int)p->target); }
+int cuptiRangeProfilerEnable(struct params *p) { return take_counters(p, ((struct fake_context *)p->target)->device); }
+int cuptiPmSamplingDisable(struct params *p) { return p->size == 24 && p->target == 1 ? 0 : fail(INVALID_PARAMETER); }
+int cuptiRangeProfilerDisable(struct params *p) { return cuptiPmSamplingDisable(p); }
+#endif

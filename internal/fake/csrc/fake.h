@@ -1,0 +1,132 @@
+// What the fake libraries share. They stand in for libcuda, libcupti and
+// libnvidia-ml under those names, so that the real agent and bindings run on a
+// machine with no GPU.
+//
+// FAKE_GPUS lists the cards, separated by commas. Each is a set of traits joined
+// by "+", or "h100" for none:
+//
+//   old         Pascal: no counters, and of the power sensors only plain usage
+//   mig         CUDA sees one MIG instance of it
+//   nosamples   the driver keeps no power samples
+//   nocounter   it has no energy counter
+//   nopower     it has no power sensor at all
+//   lying       its energy counter runs 20% fast
+//   capped      it is held at its power cap
+//   shared      a process outside the test uses it too
+//   hidden      the process IDs are those of another namespace
+//   forbidden   counters are for administrators only
+//   held        another profiler has the counters
+//
+// Card i draws 100 × (i + 1) W. FAKE_STATE is a folder in which the libraries
+// leave marks for each other and for the test.
+#ifndef FAKE_H
+#define FAKE_H
+
+#define _GNU_SOURCE
+#include <dlfcn.h>
+#include <fcntl.h>
+#include <pthread.h>
+#include <stdarg.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "nvidia.h"
+
+enum { MAX_CARDS = 64, FAKE_UNTIMED = -1, FAKE_ABSURD = -2 };
+
+static inline uint64_t clock_ns(clockid_t clock) {
+  struct timespec t;
+  clock_gettime(clock, &t);
+  return (uint64_t)t.tv_sec * 1000000000 + (uint64_t)t.tv_nsec;
+}
+
+static inline uint64_t now(void) { return clock_ns(CLOCK_MONOTONIC); }
+
+static inline void sleep_until(uint64_t ns) {
+  struct timespec t = {(time_t)(ns / 1000000000), (long)(ns % 1000000000)};
+  while (now() < ns) clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &t, NULL);
+}
+
+static inline long setting(const char *name, long otherwise) {
+  const char *text = getenv(name);
+  return text ? atol(text) : otherwise;
+}
+
+static inline const char *card_traits(int card) {
+  const char *at = getenv("FAKE_GPUS");
+  if (!at) at = "h100";
+  for (; at && card > 0; card--)
+    if ((at = strchr(at, ','))) at++;
+  return at && *at ? at : NULL;
+}
+
+static inline int card_count(void) {
+  int n = 0;
+  while (n < MAX_CARDS && card_traits(n)) n++;
+  return n;
+}
+
+static inline bool card_is(int card, const char *trait) {
+  const char *traits = card_traits(card), *found = traits ? strstr(traits, trait) : NULL;
+  return found && found < traits + strcspn(traits, ",");
+}
+
+static inline void card_uuid(int card, bool instance, char text[48]) {
+  snprintf(text, 48, "%s-%02x%02x0000-0000-0000-0000-000000000000", instance ? "MIG" : "GPU", instance ? 0xbb : 0xaa, card & 0xff);
+}
+
+static inline void leave_mark(const char *kind, int card, int pid) {
+  char path[4096];
+  if (!getenv("FAKE_STATE")) return;
+  snprintf(path, sizeof path, "%s/%s.%d.%d", getenv("FAKE_STATE"), kind, card, pid);
+  int fd = open(path, O_CREAT | O_WRONLY | O_CLOEXEC, 0600);
+  if (fd >= 0) close(fd);
+}
+
+struct fake_context {
+  int device;
+  uint32_t id;
+};
+
+// Work that the fake driver has put on a stream. It is over once the clock
+// reaches its end.
+struct fake_work {
+  uint32_t kind; // NV_KIND_*
+  const char *name;
+  struct fake_context *context;
+  uint32_t stream, correlation, graph, blocks, threads;
+  uint64_t node, bytes, start, end;
+  int64_t ns; // as asked for, or FAKE_UNTIMED or FAKE_ABSURD
+  uint8_t copy_kind;
+};
+
+// How the fake CUPTI hears from the fake driver.
+struct fake_hooks {
+  void (*context)(struct fake_context *, bool destroying);
+  void *(*enter)(const char *function, uint32_t correlation);
+  void (*leave)(void *entered, uint32_t result);
+  void (*work)(const struct fake_work *);
+};
+
+// The fake driver's own entry points, which the test program calls in place of
+// the CUDA runtime.
+void fake_set_hooks(const struct fake_hooks *hooks);
+int fake_card_of(int device);
+int fake_set_device(int device);
+void fake_reset_device(void);
+void fake_set_stream(uint32_t stream);
+void fake_launch(const char *name, int64_t ns, uint32_t blocks);
+void fake_launch_graph(uint32_t graph, const char *name, uint32_t nodes, int64_t ns);
+void fake_capture(uint32_t launches);
+void fake_copy(uint64_t bytes, uint8_t copy_kind);
+void fake_memset(uint64_t bytes);
+void fake_call(const char *function, uint64_t ns, uint32_t result);
+void fake_synchronize(void);
+
+#endif

@@ -1,0 +1,102 @@
+// The fake NVML, with the real sensors' periods: samples every 20 ms that are kept
+// for 2.4 s, and a counter that advances every 100 ms.
+//
+//   FAKE_NVML_BROKEN=1  the driver is not loaded
+#include "fake.h"
+
+#include <dirent.h>
+#include <signal.h>
+
+enum { NOT_SUPPORTED = 3, NOT_FOUND = 6, INSUFFICIENT_SIZE = 7, NOT_LOADED = 9, INSTANCE = 1000 };
+
+// A handle is a card's number plus 1, or plus INSTANCE for its MIG instance.
+typedef uintptr_t handle;
+
+static int card(handle h) { return (int)(h - 1); }
+static uint32_t milliwatts(handle h) { return 100000 * (uint32_t)h; }
+static bool lacks(handle h, const char *trait) { return h >= INSTANCE || card_is(card(h), "nopower") || card_is(card(h), trait); }
+static int text(char *to, unsigned size, const char *from) { return snprintf(to, size, "%s", from) < (int)size ? 0 : INSUFFICIENT_SIZE; }
+
+int nvmlInit_v2(void) { return getenv("FAKE_NVML_BROKEN") || !card_count() ? NOT_LOADED : 0; }
+int nvmlSystemGetNVMLVersion(char *to, unsigned size) { return text(to, size, "13.580.0"); }
+int nvmlSystemGetDriverVersion(char *to, unsigned size) { return text(to, size, "580.0"); }
+int nvmlDeviceGetCount_v2(unsigned *count) { return *count = (unsigned)card_count(), 0; }
+int nvmlDeviceGetHandleByIndex_v2(unsigned index, handle *h) { return *h = index + 1, 0; }
+int nvmlDeviceGetDeviceHandleFromMigDeviceHandle(handle instance, handle *h) { return *h = instance - INSTANCE + 1, 0; }
+
+int nvmlDeviceGetUUID(handle h, char *to, unsigned size) {
+  char uuid[48];
+  card_uuid(card(h), false, uuid);
+  return text(to, size, uuid);
+}
+
+int nvmlDeviceGetHandleByUUID(const char *wanted, handle *h) {
+  for (int i = 0; i < card_count(); i++)
+    for (int instance = 0; instance <= card_is(i, "mig"); instance++) {
+      char uuid[48];
+      card_uuid(i, instance, uuid);
+      if (!strcmp(uuid, wanted)) return *h = (handle)(i + (instance ? INSTANCE : 1)), 0;
+    }
+  return NOT_FOUND;
+}
+
+int nvmlDeviceGetEnforcedPowerLimit(handle h, uint32_t *mw) { return lacks(h, "nopower") ? NOT_SUPPORTED : (*mw = 700000, 0); }
+int nvmlDeviceGetPowerUsage(handle h, uint32_t *mw) { return lacks(h, "nopower") ? NOT_SUPPORTED : (*mw = milliwatts(h), 0); }
+int nvmlDeviceGetClockInfo(handle h, int type, uint32_t *mhz) { return *mhz = type == 2 ? 2600 : card_is(card(h), "capped") ? 1400 : 1980, 0; }
+int nvmlDeviceGetTemperature(handle h, int sensor, uint32_t *celsius) { return sensor || card_is(card(h), "old") ? NOT_SUPPORTED : (*celsius = 55, 0); }
+int nvmlDeviceGetCurrentClocksThrottleReasons(handle h, uint64_t *mask) { return *mask = card_is(card(h), "capped") ? 4 : 1, 0; }
+int nvmlDeviceGetMemoryInfo(handle h, uint64_t bytes[3]) { return bytes[0] = 80ull << 30, bytes[2] = (uint64_t)h << 30, 0; }
+
+int nvmlDeviceGetTotalEnergyConsumption(handle h, uint64_t *millijoules) {
+  if (lacks(h, "nocounter") || lacks(h, "old")) return NOT_SUPPORTED;
+  *millijoules = now() / 100000000 * milliwatts(h) / 100 * (card_is(card(h), "lying") ? 12 : 10);
+  return 0;
+}
+
+struct field {
+  uint32_t id, scope;
+  int64_t time, latency;
+  uint32_t type, result;
+  uint32_t value, rest;
+};
+
+int nvmlDeviceGetFieldValues(handle h, int count, struct field *f) {
+  for (; count--; f++) *f = (struct field){f->id, .type = 1, .result = f->id != 186 || lacks(h, "old") ? NOT_SUPPORTED : 0, .value = milliwatts(h), .rest = ~0u};
+  return 0;
+}
+
+struct sample {
+  uint64_t unix_micro;
+  uint32_t value, rest;
+};
+
+int nvmlDeviceGetSamples(handle h, int type, uint64_t after, int *value_type, unsigned *count, struct sample *samples) {
+  leave_mark("sampled", card(h), 0);
+  if (type || lacks(h, "nosamples") || lacks(h, "old")) return NOT_SUPPORTED;
+  uint64_t newest = clock_ns(CLOCK_REALTIME) / 20000000 * 20000;
+  unsigned n = 0;
+  for (uint64_t t = newest - 119 * 20000; t <= newest && n < *count; t += 20000)
+    if (t > after) samples[n++] = (struct sample){t, milliwatts(h), ~0u};
+  *value_type = 1;
+  *count = n;
+  return n ? 0 : NOT_FOUND;
+}
+
+struct process {
+  uint32_t pid;
+  uint64_t rest[2];
+};
+
+int nvmlDeviceGetComputeRunningProcesses_v3(handle h, unsigned *count, struct process *list) {
+  unsigned n = 0;
+  DIR *folder = getenv("FAKE_STATE") ? opendir(getenv("FAKE_STATE")) : NULL;
+  if (card_is(card(h), "shared")) list[n++].pid = 5000000;
+  for (struct dirent *e; folder && (e = readdir(folder)) && n < *count;) {
+    int on, pid;
+    if (sscanf(e->d_name, "context.%d.%d", &on, &pid) == 2 && on == card(h) && !kill(pid, 0))
+      list[n++].pid = (uint32_t)pid + (card_is(on, "hidden") ? 6000000 : 0);
+  }
+  if (folder) closedir(folder);
+  *count = n;
+  return 0;
+}

@@ -1,0 +1,4 @@
+// Another tool's injection library.
+#include <stdio.h>
+
+int InitializeInjection(void) { return puts("other tool started") >= 0; }

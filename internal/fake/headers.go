@@ -1,0 +1,85 @@
+package fake
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"path/filepath"
+	"reflect"
+	"strings"
+	"testing"
+)
+
+// Need returns an environment variable that names a tool or a folder of NVIDIA's.
+// Without it the test is skipped, but in CI it fails.
+func Need(t testing.TB, variable string) string {
+	t.Helper()
+	value := os.Getenv(variable)
+	if value == "" && os.Getenv("WATTWARP_TEST_NO_SKIP") != "" {
+		t.Fatalf("%s is not set", variable)
+	} else if value == "" {
+		t.Skipf("%s is not set; .ci/run sets it", variable)
+	}
+	return value
+}
+
+// NVTXHeaders returns the folder that holds NVIDIA's nvtx3.
+func NVTXHeaders(t testing.TB) string { return Need(t, "WATTWARP_TEST_NVTX") }
+
+// Facts are statements in C that must hold.
+type Facts struct{ strings.Builder }
+
+// Line adds a line as it is, such as an #include or an #if.
+func (f *Facts) Line(text string) { f.WriteString(text + "\n") }
+
+// Equal states that two constant expressions are equal.
+func (f *Facts) Equal(a, b any) {
+	fmt.Fprintf(f, "_Static_assert((long long)(%v) == (long long)(%v), %q);\n", a, b, fmt.Sprint(a, " is ", b))
+}
+
+// Fields states that each named field of a Go struct lies where the C type has
+// it, and is as large. The C name is the field's c tag, or what name makes of its
+// own. Embedded structs are flattened.
+func (f *Facts) Fields(cType string, goValue any, name func(string) string) {
+	for _, field := range reflect.VisibleFields(reflect.TypeOf(goValue)) {
+		if field.Name == "_" || field.Anonymous {
+			continue
+		}
+		member := cmp.Or(field.Tag.Get("c"), name(field.Name))
+		f.Equal(fmt.Sprintf("offsetof(%s, %s)", cType, member), field.Offset)
+		f.Equal(fmt.Sprintf("sizeof(((%s *)0)->%s)", cType, member), field.Type.Size())
+	}
+}
+
+// Struct states Fields, and that the sizes are equal.
+func (f *Facts) Struct(cType string, goValue any, name func(string) string) {
+	f.Fields(cType, goValue, name)
+	f.Equal("sizeof("+cType+")", reflect.TypeOf(goValue).Size())
+}
+
+// Same is the name function for fields that are named as in C.
+func Same(name string) string { return name }
+
+// Check compiles the facts.
+func (f *Facts) Check(t *testing.T, includeFolders ...string) {
+	t.Helper()
+	source := filepath.Join(t.TempDir(), "facts.c")
+	if err := os.WriteFile(source, []byte("#define _GNU_SOURCE\n#include <stddef.h>\n"+f.String()), 0o644); err != nil {
+		t.Fatal(err)
+	}
+	args := []string{"-fsyntax-only", "-Wno-deprecated-declarations", source}
+	for _, folder := range includeFolders {
+		args = append(args, "-isystem", folder)
+	}
+	if err := Compile(args...); err != nil {
+		t.Error(err)
+	}
+}
+
+// CheckWithNVIDIA compiles the facts against each release of NVIDIA's headers in
+// WATTWARP_TEST_HEADERS, a list of folders.
+func (f *Facts) CheckWithNVIDIA(t *testing.T) {
+	for _, folder := range filepath.SplitList(Need(t, "WATTWARP_TEST_HEADERS")) {
+		t.Run(folder, func(t *testing.T) { f.Check(t, folder, NVTXHeaders(t)) })
+	}
+}

@@ -1,0 +1,192 @@
+//go:build gpu
+
+package gpu
+
+import (
+	"flag"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"text/tabwriter"
+	"time"
+)
+
+// Hosts are noisy, so contenders are pinned to the same cores and take turns, and
+// each figure is the median over the rounds.
+var (
+	rounds = flag.Int("rounds", 3, "how many times each contender runs")
+	cores  = flag.String("cores", "4-7", "the cores to pin to, as taskset takes them")
+)
+
+// A contender wraps a command so that its output goes into folder.
+type contender struct {
+	name string
+	wrap func(folder string, command []string) []string
+}
+
+func wattwarp(flags ...string) contender {
+	return contender{strings.Join(append([]string{"wattwarp"}, flags...), " "), func(folder string, command []string) []string {
+		return underWattwarp(filepath.Join(folder, "run.ww"), command, flags...)
+	}}
+}
+
+// inProcess is a profiler that gpt.py starts itself.
+func inProcess(name, argument string) contender {
+	return contender{name, func(folder string, command []string) []string {
+		return slices.Concat([]string{"env", "TMPDIR=" + folder}, command, []string{argument})
+	}}
+}
+
+var (
+	bare  = contender{"bare", func(_ string, command []string) []string { return command }}
+	floor = contender{"floor", func(_ string, command []string) []string { return underFloor(command) }}
+	nsys  = contender{"Nsight Systems", func(folder string, command []string) []string {
+		path, err := exec.LookPath("nsys")
+		if inside, _ := filepath.Glob("/opt/nvidia/nsight-compute/*/host/target-linux-*/nsys"); err != nil && len(inside) > 0 {
+			path = inside[0]
+		}
+		// The copy that comes with Nsight Compute records, but fails to convert what it recorded.
+		return slices.Concat([]string{"sh", "-c", `"$@" || true`, "sh", path, "profile", "-t", "cuda,nvtx", "-s", "none", "--cpuctxsw", "none",
+			"--cuda-graph-trace", "node", "-o", filepath.Join(folder, "run")}, command)
+	}}
+	forPyTorch = []contender{bare, floor, wattwarp(), nsys, inProcess("torch.profiler", "kineto"), inProcess("Proton", "proton")}
+)
+
+// scores holds each round's figures, by contender and key.
+type scores map[string]map[string][]float64
+
+func (s scores) add(contender, key string, v float64) {
+	if s[contender] == nil {
+		s[contender] = map[string][]float64{}
+	}
+	s[contender][key] = append(s[contender][key], v)
+}
+
+func (s scores) median(contender, key string) float64 {
+	v := slices.Sorted(slices.Values(s[contender][key]))
+	return (v[len(v)/2] + v[(len(v)-1)/2]) / 2
+}
+
+func (s scores) take(c contender, r *run, folder string, keys []string) {
+	r.exits(0)
+	for _, key := range keys {
+		s.add(c.name, key, r.number(key))
+	}
+	s.add(c.name, "seconds", r.took.Seconds())
+	size := int64(0)
+	for _, pattern := range []string{"run.*", "gpt-*"} {
+		files, _ := filepath.Glob(filepath.Join(folder, pattern))
+		for _, file := range files {
+			if info, err := os.Stat(file); err == nil {
+				size += info.Size()
+			}
+		}
+	}
+	s.add(c.name, "bytes", float64(size))
+	if strings.HasPrefix(c.name, "wattwarp") {
+		s.add(c.name, "bytes_per_kernel", float64(size)/float64(reportOf(r.t, filepath.Join(folder, "run.ww")).whole().launches()))
+	}
+}
+
+func (s scores) print(b *testing.B, contenders []contender, keys []string) {
+	fmt.Println(b.Name())
+	w := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
+	for _, c := range contenders {
+		fmt.Fprintf(w, "  %s", c.name)
+		for _, key := range keys {
+			fmt.Fprintf(w, "\t%s %.6g %.5g", key, s.median(c.name, key), s[c.name][key])
+		}
+		fmt.Fprintf(w, "\t%.2f s\t%.0f B\n", s.median(c.name, "seconds"), s.median(c.name, "bytes"))
+	}
+	_ = w.Flush()
+}
+
+func pinned(command []string) []string { return append([]string{"taskset", "-c", *cores}, command...) }
+
+// rotated starts each round with another contender.
+func rotated(contenders []contender, round int) []contender {
+	n := round % len(contenders)
+	return slices.Concat(contenders[n:], contenders[:n])
+}
+
+// race runs a native program. Nsight Systems adds seconds to each run, so it sits
+// out the rounds beyond the usual number.
+func race(b *testing.B, times int, contenders []contender, command []string, keys ...string) scores {
+	s := scores{}
+	for round := range times {
+		for _, c := range rotated(contenders, round) {
+			if folder := b.TempDir(); c.name != nsys.name || round < *rounds {
+				s.take(c, start(b, pinned(c.wrap(folder, command))), folder, keys)
+			}
+		}
+	}
+	s.print(b, contenders, keys)
+	return s
+}
+
+func racePyTorch(b *testing.B, times int, args ...string) scores {
+	s, keys := scores{}, []string{"p5_ms", "mean_ms", "rss_mib"}
+	for round := range times {
+		var runs []*run
+		var folders []string
+		contenders := rotated(forPyTorch, round)
+		for i, c := range contenders {
+			folders = append(folders, b.TempDir())
+			gated := slices.Insert(gpt(args...), 1, filepath.Join(*workloads, "gate.py"), filepath.Join(folders[i], "gate"))
+			runs = append(runs, start(b, pinned(c.wrap(folders[i], gated))))
+		}
+		for _, folder := range folders {
+			for deadline := time.Now().Add(time.Minute); time.Now().Before(deadline); time.Sleep(50 * time.Millisecond) {
+				if _, err := os.Stat(filepath.Join(folder, "gate.ready")); err == nil {
+					break
+				}
+			}
+		}
+		for i, c := range contenders {
+			runs[i].started = time.Now()
+			if err := os.WriteFile(filepath.Join(folders[i], "gate"), nil, 0o644); err != nil {
+				b.Fatal(err)
+			}
+			s.take(c, runs[i], folders[i], keys)
+		}
+	}
+	s.print(b, forPyTorch, keys)
+	return s
+}
+
+func BenchmarkTrivial(b *testing.B) {
+	s := race(b, *rounds+2, []contender{bare, wattwarp()}, bin("storm", "500"))
+	between(b, "seconds added", s.median("wattwarp", "seconds")-s.median("bare", "seconds"), -1, 0.5)
+}
+
+func BenchmarkStorm(b *testing.B) {
+	s := race(b, 2**rounds+1, []contender{bare, floor, wattwarp(), wattwarp("--peek", "off"), nsys}, bin("storm", "150000"), "p5_ns", "mean_ns")
+	between(b, "p5 over the floor's", s.median("wattwarp", "p5_ns")/s.median("floor", "p5_ns"), 0, 1.03)
+	between(b, "bytes per kernel", s.median("wattwarp", "bytes_per_kernel"), 0, 10)
+}
+
+func BenchmarkGraphs(b *testing.B) {
+	s := race(b, *rounds, []contender{bare, floor, wattwarp(), wattwarp("--graphs", "whole")}, bin("storm", "500000", "1", "graph"), "p5_ns", "mean_ns")
+	between(b, "p5 over the floor's", s.median("wattwarp", "p5_ns")/s.median("floor", "p5_ns"), 0, 1.03)
+	between(b, "bytes per kernel", s.median("wattwarp", "bytes_per_kernel"), 0, 10)
+}
+
+func BenchmarkTrain(b *testing.B) {
+	s := racePyTorch(b, *rounds, "train", "80")
+	for _, key := range []string{"p5_ms", "mean_ms"} {
+		between(b, key+" over bare", s.median("wattwarp", key)/s.median("bare", key), 0, 1.02)
+	}
+	between(b, "MiB added to the program", s.median("wattwarp", "rss_mib")-s.median("bare", "rss_mib"), -64, 64)
+	between(b, "bytes per kernel", s.median("wattwarp", "bytes_per_kernel"), 0, 10)
+}
+
+// Decoding is too noisy to time. It is here for memory, which one round shows.
+func BenchmarkDecode(b *testing.B) {
+	s := racePyTorch(b, 1, "decode", "600")
+	between(b, "MiB added to the program", s.median("wattwarp", "rss_mib")-s.median("bare", "rss_mib"), -64, 64)
+	between(b, "bytes per kernel", s.median("wattwarp", "bytes_per_kernel"), 0, 10)
+}

@@ -1,0 +1,88 @@
+//go:build gpu
+
+package gpu
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/wattwarp/wattwarp/internal/report"
+)
+
+// Only counts are compared, so the programs run side by side.
+func TestPyTorch(t *testing.T) {
+	const steps, warmUp = 40, 10
+	const profilerFirst = `
+import torch
+with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as p:
+    torch.ones(8, device="cuda").sum().item()
+print("events=%d" % sum(e.device_type.name == "CUDA" for e in p.events()))`
+	const workers = `
+import torch
+torch.ones(8, device="cuda")
+for batch in torch.utils.data.DataLoader(range(40), batch_size=4, num_workers=2, multiprocessing_context="fork"):
+    with torch.cuda.nvtx.range("batch"):
+        batch.cuda().neg_()
+torch.cuda.synchronize()`
+	runs := map[string]*run{}
+	launch := func(name string, command []string, flags ...string) {
+		runs[name] = start(t, underWattwarp(out(t, name+".ww"), command, flags...))
+	}
+	for _, mode := range []string{"train", "decode"} {
+		launch(mode, gpt(mode, fmt.Sprint(steps)))
+		runs["floor "+mode] = start(t, underFloor(gpt(mode, fmt.Sprint(steps))))
+	}
+	launch("kineto", gpt("decode", "5", "kineto"))
+	launch("kineto-first", []string{"python3", "-c", profilerFirst})
+	launch("kineto-alone", []string{"python3", "-c", profilerFirst}, "--no-trace")
+	launch("workers", []string{"python3", "-c", workers})
+	for _, r := range runs {
+		r.exits(0)
+	}
+	open := func(t *testing.T, name string) *result { return reportOf(t, out(t, name+".ww")) }
+
+	for _, mode := range []string{"train", "decode"} {
+		t.Run(mode, func(t *testing.T) {
+			r := open(t, mode).whole()
+			t.Log(r.Processes)
+			equal(t, "kernels, against the floor's", r.launches(), int64(runs["floor "+mode].number("floor_kernels")))
+			equal(t, "ranges", r.nvtx(mode).Count, steps+warmUp)
+			checkCausality(t, r)
+		})
+	}
+	t.Run("the range holds the backward pass", func(t *testing.T) {
+		backward := func(r *result) (n int64) {
+			for _, k := range r.Kernels {
+				if name := strings.ToLower(k.Name); strings.Contains(name, "backward") || strings.Contains(name, "bprop") || strings.Contains(name, "radixsort") {
+					n += k.Launches
+				}
+			}
+			return n
+		}
+		all, inside := open(t, "train"), reportOf(t, out(t, "train.ww"), "--range", "^train$")
+		equal(t, "backward kernels in the range, against all", backward(inside), max(backward(all), 1))
+		between(t, "the range's share of busy time", float64(*all.nvtx("train").GPUNs)/float64(*all.Devices[0].BusyNs), 0.98, 1)
+		equal(t, "flagged as shared", all.Devices[0].Shared, true)
+	})
+	t.Run("torch.profiler later", func(t *testing.T) {
+		r := open(t, "kineto")
+		contains(t, fmt.Sprint(r.Warnings), "wattwarp has it")
+		between(t, "kernels", r.nvtx("decode").Kernels, 15*100, 15*1000)
+		checkCausality(t, r)
+	})
+	t.Run("torch.profiler first", func(t *testing.T) {
+		t.Log(&runs["kineto-first"].output)
+		contains(t, fmt.Sprint(open(t, "kineto-first").Warnings), "CUPTI")
+	})
+	t.Run("torch.profiler with --no-trace", func(t *testing.T) {
+		between(t, "its GPU events", runs["kineto-alone"].number("events"), 2, 100)
+		r := open(t, "kineto-alone").whole()
+		equal(t, "power", slices.ContainsFunc(r.Devices, func(d report.Device) bool { return d.EnergyJ != nil }), true)
+	})
+	t.Run("forked workers", func(t *testing.T) {
+		r := open(t, "workers").whole()
+		equal(t, "processes and kernels", fmt.Sprint(len(r.Processes), r.nvtx("batch").Kernels), "1 10")
+	})
+}

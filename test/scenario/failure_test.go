@@ -1,0 +1,158 @@
+package scenario
+
+import (
+	"fmt"
+	"os"
+	"regexp"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/wattwarp/wattwarp/internal/report"
+	"github.com/wattwarp/wattwarp/recording"
+)
+
+func TestAnAbruptEndKeepsItsStatusAndItsKernels(t *testing.T) {
+	for ending, status := range map[string]int{"_exit 3": 3, "raise 6": 134, "raise 9": 137, "exec /bin/true": 0} {
+		for _, release := range []string{"12.1", "13.0"} {
+			t.Run(ending+" "+release, func(t *testing.T) {
+				h := newHost(t)
+				h.record(app("push open kernel k 1000 1000 sync sleep 600 "+ending), "--cupti", fakes.CUPTI(release)).exits(status).says("last 250 ms")
+				r := h.report().launches("k", 1000).warns("without handing over")
+				equal(t, "complete", r.Complete, false)
+				equal(t, "kernels in the range that never closed", r.nvtx("open").Kernels, 1000)
+			})
+		}
+	}
+}
+
+const hang = "capture 7 kernel tick 1000 1000 kernel stall 1 60000000000 "
+
+func TestAHungKernelIsNamed(t *testing.T) {
+	h := newHost(t)
+	h.record(app(hang + "stream 1 kernel side 50 1000 sleep 900 raise 9")).exits(137)
+	r := h.report().launches("tick", 1000).launches("side", 50).launches("stall", 0).warns("1 launch was still queued or running", "stall")
+	equal(t, "lost", r.Lost, report.Lost{UnfinishedLaunches: 1})
+	equal(t, "unfinished", r.kernel("stall").Unfinished, 1)
+}
+
+func TestAHungKernelHoldsBackLittleWithoutPeeking(t *testing.T) {
+	h := newHost(t)
+	h.record(app(hang+"sleep 900 raise 9"), "--peek=off").exits(137)
+	r := h.report().warns("CUPTI had been holding records back")
+	between(t, "ticks", r.kernel("tick").Launches, 870, 1000)
+	equal(t, "lost", r.Lost, report.Lost{UnfinishedLaunches: 1})
+}
+
+func TestAKernelStillRunningAtExitIsUnfinished(t *testing.T) {
+	r := newHost(t).trace(hang).launches("tick", 1000).warns("stall")
+	equal(t, "lost", r.Lost, report.Lost{UnfinishedLaunches: 1})
+	equal(t, "busy", *r.Devices[0].BusyNs, 1_000_000)
+}
+
+// written waits until the file, as it stands, has that many kernels.
+func (h *host) written(kernels int) {
+	h.Helper()
+	h.eventually("the kernels reach the file", func() bool {
+		f, err := recording.Open(h.path("run.ww"))
+		if err != nil {
+			return false
+		}
+		defer f.Close()
+		return len(rows[recording.Work](h, f)) == kernels
+	})
+}
+
+// killable returns a host whose temporary folder is removed, as a killed wattwarp
+// cannot do itself.
+func killable(t *testing.T) *host {
+	temporary, err := os.MkdirTemp("", "ww")
+	h := newHost(t, "TMPDIR="+temporary)
+	h.must(err)
+	t.Cleanup(func() { _ = os.RemoveAll(temporary) })
+	return h
+}
+
+func TestKillingEverythingLeavesAFileThatOpens(t *testing.T) {
+	h := killable(t)
+	p := h.startRecord(app("push open kernel k 1000 1000 sync sleep 1500 say ready await never")).awaitOutput("ready")
+	p.signalGroup(syscall.SIGKILL)
+	p.wait().exits(137)
+	r := h.report().launches("k", 1000).warns("unfinished: wattwarp was killed")
+	equal(t, "complete", r.Complete, false)
+	equal(t, "status", r.Run.ExitStatus, nil)
+	equal(t, "range", r.nvtx("open").Kernels, 1000)
+	equal(t, "watts", *r.Devices[0].PeakPowerW, 100)
+}
+
+func TestTheProgramOutlivesTheCollector(t *testing.T) {
+	h := killable(t)
+	p := h.startRecord(shell("$APP kernel k 10 1000 await go repeat 6 kernel k 10000 100 numbered 100 sleep 50 done sync say first; $APP kernel k 1 1 say second"),
+		"--buffer-size", "1MiB")
+	h.written(10)
+	p.signal(syscall.SIGKILL)
+	h.write("go", "")
+	p.wait().prints("first second")
+	equal(t, "stderr", p.stderr.String(), "")
+}
+
+// recordCount returns the rows that stand for what the fake CUPTI or NVTX made.
+func (h *host) recordCount() uint64 {
+	f := h.open()
+	return uint64(len(rows[recording.Work](h, f)) + len(rows[recording.Call](h, f)) + len(rows[recording.Marker](h, f)))
+}
+
+func TestAStalledCollectorCountsWhatItLoses(t *testing.T) {
+	h := newHost(t)
+	stalled := func(size string) *result {
+		_ = os.Remove(h.path("go"))
+		// The program ends while wattwarp is stopped, so it cannot have waited.
+		p := h.startRecord(shell("$APP device 0 say ready await go kernel k 40000 100 numbered 5000 sync; echo ended"), "--buffer-size", size).awaitOutput("ready")
+		p.signal(syscall.SIGSTOP)
+		h.eventually("wattwarp stops", func() bool { return strings.Contains(h.read(fmt.Sprintf("/proc/%d/stat", p.cmd.Process.Pid)), ") T") })
+		h.write("go", "")
+		p.awaitOutput("ended").signal(syscall.SIGCONT)
+		p.wait().exits(0)
+		return h.report()
+	}
+	r := stalled("1MiB").warns("records were lost between", "--buffer-size")
+	// The agent's own flushes are records too, a few a second.
+	const offered = 2*40000 + 2*5000 + 1
+	between(t, "received and lost", int64(h.recordCount()+r.Lost.Records), offered, offered+1+r.WallNs/100e6)
+
+	stalled(regexp.MustCompile(`--buffer-size (\w+)`).FindStringSubmatch(r.Warnings[0])[1]).clean().launches("k", 40000)
+	equal(t, "received with the size that it advised", h.recordCount(), offered)
+}
+
+func TestAProgramDoesNotWaitForeverAtStartUp(t *testing.T) {
+	h := newHost(t)
+	p := h.startRecord(app("say ready await go kernel k 1 1000 sync say ended")).awaitOutput("ready")
+	p.signal(syscall.SIGSTOP)
+	h.eventually("wattwarp stops", func() bool { return strings.Contains(h.read(fmt.Sprintf("/proc/%d/stat", p.cmd.Process.Pid)), ") T") })
+	h.write("go", "")
+	p.awaitOutput("ended").signal(syscall.SIGCONT)
+	p.wait().exits(0).says("a process was not recorded", "stalled")
+}
+
+func TestCUPTIsOwnDropsAreCounted(t *testing.T) {
+	h := newHost(t, "FAKE_CUPTI_DROP=7")
+	h.record(app("kernel k 7000 100 sync"), "-q").exits(0).says("2,000 records were lost", "CUPTI")
+	equal(t, "received and lost", h.recordCount()+h.report().Lost.Records, 14001)
+}
+
+func TestAFullDiskDoesNotHarmTheProgram(t *testing.T) {
+	t.Run("from the start", func(t *testing.T) {
+		newHost(t).wattwarp(append([]string{"record", "-o", "/dev/full"}, app("kernel k 100 1000 sync exit 5")...)...).exits(5).
+			says("no space left", "the program runs on", "records could not be written")
+	})
+	t.Run("midway", func(t *testing.T) {
+		h := newHost(t)
+		limited := slices.Concat(shell(`ulimit -f 1100; exec "$@"`), []string{"sh", binary, "record", "-o", "run.ww"},
+			app("repeat 500 kernel k 1000 100 sleep 8 done sync say unharmed"))
+		h.command(limited[0], limited[1:]...).start().wait().exits(0).prints("unharmed").says("file too large", "records could not be written")
+		r := h.report()
+		equal(t, "complete", r.Complete, false)
+		between(t, "kernels", r.kernel("k").Launches, 1, 499_999)
+	})
+}
