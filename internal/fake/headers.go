@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"reflect"
+	"regexp"
 	"strings"
 	"testing"
 )
@@ -41,7 +42,7 @@ func (f *Facts) Equal(a, b any) {
 // it, and is as large. The C name is the field's c tag, or what name makes of its
 // own. Embedded structs are flattened.
 func (f *Facts) Fields(cType string, goValue any, name func(string) string) {
-	for _, field := range reflect.VisibleFields(reflect.TypeOf(goValue)) {
+	for _, field := range reflect.VisibleFields(typeOf(goValue)) {
 		if field.Name == "_" || field.Anonymous {
 			continue
 		}
@@ -54,11 +55,32 @@ func (f *Facts) Fields(cType string, goValue any, name func(string) string) {
 // Struct states Fields, and that the sizes are equal.
 func (f *Facts) Struct(cType string, goValue any, name func(string) string) {
 	f.Fields(cType, goValue, name)
-	f.Equal("sizeof("+cType+")", reflect.TypeOf(goValue).Size())
+	f.Equal("sizeof("+cType+")", typeOf(goValue).Size())
 }
+
+func typeOf(v any) reflect.Type { return reflect.Indirect(reflect.ValueOf(v)).Type() }
 
 // Same is the name function for fields that are named as in C.
 func Same(name string) string { return name }
+
+// Functions states that NVIDIA declares each function that the package in the
+// current folder calls by name. One in when needs to exist only under its #if.
+func (f *Facts) Functions(t *testing.T, prefix string, when map[string]string) {
+	files, _ := filepath.Glob("*.go")
+	for _, file := range files {
+		source, err := os.ReadFile(file)
+		if err != nil {
+			t.Fatal(err)
+		}
+		for _, m := range regexp.MustCompile(`"(`+prefix+`[A-Z]\w+)"`).FindAllSubmatch(source, -1) {
+			if name := string(m[1]); !strings.HasSuffix(file, "_test.go") {
+				f.Line("#if " + cmp.Or(when[name], "1"))
+				f.Equal("sizeof(&"+name+")", 8)
+				f.Line("#endif")
+			}
+		}
+	}
+}
 
 // Check compiles the facts.
 func (f *Facts) Check(t *testing.T, includeFolders ...string) {

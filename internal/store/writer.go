@@ -116,7 +116,7 @@ func (w *Writer) Close(run recording.Run) (lostRows uint64, err error) {
 	w.Flush()
 	run.Finished = true
 	w.appendJSON(chunk.KindRun, 0, run)
-	if !w.drain() && w.stuckEnd > 0 {
+	if !w.drain() && w.stuckEnd > 0 && w.stuck.Kind != chunk.SchemaOf[recording.Loss]().Kind {
 		w.lostRows += uint64(w.stuck.Rows)
 	}
 	return w.lostRows, w.err

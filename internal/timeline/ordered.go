@@ -42,9 +42,11 @@ type ordered[T recording.Row] struct {
 func order[T recording.Row](ctx context.Context, f *recording.File, p *progress, timeOf func(*T) int64) *ordered[T] {
 	o := &ordered[T]{batches: make(chan []T, 16), spare: make(chan []T, 18)}
 	m := merger[T]{chunks: recording.Chunks[T](f), timeOf: timeOf, progress: p}
+	rows := 0
 	for _, c := range m.chunks {
-		p.total += int64(c.Len())
+		rows += c.Len()
 	}
+	p.total += int64(rows)
 	slices.SortStableFunc(m.chunks, func(a, b recording.Chunk[T]) int { return cmp.Compare(firstOf(a), firstOf(b)) })
 	go func() {
 		defer close(o.batches)
@@ -53,7 +55,7 @@ func order[T recording.Row](ctx context.Context, f *recording.File, p *progress,
 			select {
 			case batch = <-o.spare:
 			default:
-				batch = make([]T, 0, batchRows)
+				batch = make([]T, 0, min(rows, batchRows))
 			}
 			if batch, o.err = m.fill(batch[:0]); o.err != nil || len(batch) == 0 {
 				return

@@ -1,0 +1,140 @@
+package agent
+
+import (
+	"crypto/sha256"
+	"debug/elf"
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/wattwarp/wattwarp/internal/fake"
+)
+
+func read(t *testing.T, path string) string {
+	content, err := os.ReadFile(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return string(content)
+}
+
+// This needs no compiler. CI also builds the objects again and compares the bytes.
+func TestTheObjectsAreFromThisSource(t *testing.T) {
+	sources, _ := filepath.Glob("csrc/*")
+	var sums strings.Builder
+	for _, path := range append([]string{"build.sh"}, sources...) {
+		fmt.Fprintf(&sums, "%x  %s\n", sha256.Sum256([]byte(read(t, path))), path)
+	}
+	if sums.String() != read(t, "objects/sources.sha256") {
+		t.Error("the agent's objects are stale: run `go generate ./internal/agent`")
+	}
+}
+
+func TestTheObjectsKeepToThemselves(t *testing.T) {
+	for arch, machine := range map[string]elf.Machine{"amd64": elf.EM_X86_64, "arm64": elf.EM_AARCH64} {
+		f, err := elf.Open("objects/agent-" + arch + ".so")
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer f.Close()
+		symbols, _ := f.DynamicSymbols()
+		var exported []string
+		for _, s := range symbols {
+			if s.Section != elf.SHN_UNDEF {
+				exported = append(exported, s.Name)
+			} else if regexp.MustCompile(`^(_?exit|abort|signal|sigaction|puts|f?printf|f?write|fork)$`).MatchString(s.Name) {
+				t.Errorf("%s: the agent must not call %s", arch, s.Name)
+			} else if version := strings.Split(s.Version, "."); len(version) > 1 && len(version[1]) > 1 && version[1] > "17" {
+				t.Errorf("%s: %s needs %s", arch, s.Name, s.Version)
+			}
+		}
+		slices.Sort(exported)
+		if got := strings.Join(exported, " "); f.Machine != machine || got != "InitializeInjection InitializeInjectionNvtx2 wattwarp_range_pop wattwarp_range_push" {
+			t.Errorf("%s: %s exports %s", arch, f.Machine, got)
+		}
+	}
+}
+
+// Our names, and NVIDIA's.
+var constants = strings.Fields(`
+	MULTIPLE_SUBSCRIBERS=CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED
+	KIND_MEMCPY=CUPTI_ACTIVITY_KIND_MEMCPY KIND_MEMSET=CUPTI_ACTIVITY_KIND_MEMSET KIND_DRIVER=CUPTI_ACTIVITY_KIND_DRIVER
+	KIND_RUNTIME=CUPTI_ACTIVITY_KIND_RUNTIME KIND_KERNEL=CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL KIND_OVERHEAD=CUPTI_ACTIVITY_KIND_OVERHEAD
+	KIND_PEER_COPY=CUPTI_ACTIVITY_KIND_MEMCPY2 KIND_GRAPH=CUPTI_ACTIVITY_KIND_GRAPH_TRACE
+	DOMAIN_DRIVER=CUPTI_CB_DOMAIN_DRIVER_API DOMAIN_RUNTIME=CUPTI_CB_DOMAIN_RUNTIME_API DOMAIN_RESOURCE=CUPTI_CB_DOMAIN_RESOURCE
+	DOMAIN_STATE=STATE_DOMAIN CONTEXT_CREATED=CUPTI_CBID_RESOURCE_CONTEXT_CREATED CONTEXT_DESTROYING=CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING
+	FLUSH_FORCED=CUPTI_ACTIVITY_FLAG_FLUSH_FORCED ATTRIBUTE_ZEROED_BUFFERS=CUPTI_ACTIVITY_ATTR_ZEROED_OUT_ACTIVITY_BUFFER
+	THREAD_ID_SYSTEM=CUPTI_ACTIVITY_THREAD_ID_TYPE_SYSTEM OBJECT_THREAD=CUPTI_ACTIVITY_OBJECT_THREAD
+	DEVICE_MULTIPROCESSORS=CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT DEVICE_MAJOR=CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR
+	DEVICE_MINOR=CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR
+	NVTX_CALLBACKS=NVTX_ETID_CALLBACKS NVTX_CORE=NVTX_CB_MODULE_CORE NVTX_CORE2=NVTX_CB_MODULE_CORE2
+	NVTX_ASCII=NVTX_MESSAGE_TYPE_ASCII NVTX_UNICODE=NVTX_MESSAGE_TYPE_UNICODE NVTX_REGISTERED=NVTX_MESSAGE_TYPE_REGISTERED
+	NVTX_MARK_EX=NVTX_CBID_CORE_MarkEx NVTX_MARK_A=NVTX_CBID_CORE_MarkA NVTX_MARK_W=NVTX_CBID_CORE_MarkW
+	NVTX_START_EX=NVTX_CBID_CORE_RangeStartEx NVTX_START_A=NVTX_CBID_CORE_RangeStartA NVTX_START_W=NVTX_CBID_CORE_RangeStartW
+	NVTX_END=NVTX_CBID_CORE_RangeEnd NVTX_PUSH_EX=NVTX_CBID_CORE_RangePushEx NVTX_PUSH_A=NVTX_CBID_CORE_RangePushA
+	NVTX_PUSH_W=NVTX_CBID_CORE_RangePushW NVTX_POP=NVTX_CBID_CORE_RangePop
+	NVTX_NAME_THREAD_A=NVTX_CBID_CORE_NameOsThreadA NVTX_NAME_THREAD_W=NVTX_CBID_CORE_NameOsThreadW
+	NVTX_DOMAIN_MARK=NVTX_CBID_CORE2_DomainMarkEx NVTX_DOMAIN_START=NVTX_CBID_CORE2_DomainRangeStartEx NVTX_DOMAIN_END=NVTX_CBID_CORE2_DomainRangeEnd
+	NVTX_DOMAIN_PUSH=NVTX_CBID_CORE2_DomainRangePushEx NVTX_DOMAIN_POP=NVTX_CBID_CORE2_DomainRangePop
+	NVTX_REGISTER_A=NVTX_CBID_CORE2_DomainRegisterStringA NVTX_REGISTER_W=NVTX_CBID_CORE2_DomainRegisterStringW
+	NVTX_DOMAIN_CREATE_A=NVTX_CBID_CORE2_DomainCreateA NVTX_DOMAIN_CREATE_W=NVTX_CBID_CORE2_DomainCreateW`)
+
+const (
+	placed = "kind start end device=deviceId context=contextId stream=streamId correlation=correlationId graph=graphId "
+	copied = placed + "node=graphNodeId bytes copy_kind=copyKind from=srcKind to=dstKind"
+)
+
+// Each struct's fields, and NVIDIA's revisions of it, with the CUPTI_API_VERSION
+// from which each exists.
+var structs = []struct{ ours, fields, revisions string }{
+	{"kernel", placed + "node=graphNodeId name registers=registersPerThread grid[0]=gridX grid[1]=gridY grid[2]=gridZ block[0]=blockX block[1]=blockY block[2]=blockZ " +
+		"cluster[0]=clusterX cluster[1]=clusterY cluster[2]=clusterZ static_shared=staticSharedMemory dynamic_shared=dynamicSharedMemory local=localMemoryPerThread",
+		"CUpti_ActivityKernel9=0 CUpti_ActivityKernel10=130000 CUpti_ActivityKernel11=130200"},
+	{"copy", copied, "CUpti_ActivityMemcpy5=0 CUpti_ActivityMemcpy6=26"},
+	{"peer_copy", copied, "CUpti_ActivityMemcpyPtoP4=0"},
+	{"memset", placed + "node=graphNodeId bytes flags to=memoryKind", "CUpti_ActivityMemset4=0"},
+	{"graph", placed, "CUpti_ActivityGraphTrace=0 CUpti_ActivityGraphTrace2=24"},
+	{"call", "kind start end function=cbid pid=processId tid=threadId correlation=correlationId result=returnValue", "CUpti_ActivityAPI=0"},
+	{"overhead", "kind start end overhead_kind=overheadKind object_kind=objectKind pid=objectId.pt.processId tid=objectId.pt.threadId",
+		"CUpti_ActivityOverhead=0 CUpti_ActivityOverhead3=24"},
+	{"resource", "context", "CUpti_ResourceData=0"},
+	{"state", "result=notification.result message=notification.message", "CUpti_StateData=24"},
+	{"subscriber", "size=structSize name=subscriberName holder=oldSubscriberName holder_size=oldSubscriberSize", "CUpti_SubscriberParams=130000"},
+	{"nvtx_event", "version size message_type=messageType message", "nvtxEventAttributes_t=0"},
+	{"nvtx_callbacks", "size=struct_size get_table=GetModuleFunctionTable", "NvtxExportTableCallbacks=0"},
+}
+
+func TestOurDeclarationsMatchNVIDIAs(t *testing.T) {
+	var facts fake.Facts
+	facts.Line("#include <cupti.h>\n#include <nvtx3/nvToolsExt.h>\n#include \"nvidia.h\"")
+	facts.Line("#if CUPTI_API_VERSION >= 24\n#define STATE_DOMAIN CUPTI_CB_DOMAIN_STATE\n#else\n#define STATE_DOMAIN CUPTI_CB_DOMAIN_SIZE\n#endif")
+	for _, pair := range constants {
+		ours, theirs, _ := strings.Cut(pair, "=")
+		facts.Equal("NV_"+ours, theirs)
+	}
+	for _, s := range structs {
+		for revision := range strings.FieldsSeq(s.revisions) {
+			theirs, since, _ := strings.Cut(revision, "=")
+			facts.Line("#if CUPTI_API_VERSION >= " + since)
+			facts.Equal(fmt.Sprintf("sizeof(struct nv_%s) <= sizeof(%s)", s.ours, theirs), 1)
+			for field := range strings.FieldsSeq(s.fields) {
+				a, b, renamed := strings.Cut(field, "=")
+				if !renamed {
+					b = a
+				}
+				facts.Equal(fmt.Sprintf("offsetof(struct nv_%s, %s)", s.ours, a), fmt.Sprintf("offsetof(%s, %s)", theirs, b))
+				facts.Equal(fmt.Sprintf("sizeof(((struct nv_%s *)0)->%s)", s.ours, a), fmt.Sprintf("sizeof(((%s *)0)->%s)", theirs, b))
+			}
+			facts.Line("#endif")
+		}
+	}
+	header := read(t, "csrc/nvidia.h")
+	if c, s := strings.Count(header, "\n  NV_"), strings.Count(header, "\nstruct "); c != len(constants) || s != len(structs) {
+		t.Errorf("nvidia.h has %d constants and %d structs; %d and %d are checked", c, s, len(constants), len(structs))
+	}
+	facts.CheckWithNVIDIA(t)
+}

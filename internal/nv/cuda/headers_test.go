@@ -1,0 +1,18 @@
+package cuda
+
+import (
+	"testing"
+
+	"github.com/wattwarp/wattwarp/internal/fake"
+)
+
+func TestOurDeclarationsMatchNVIDIAs(t *testing.T) {
+	var facts fake.Facts
+	facts.Line("#include <cuda.h>")
+	facts.Equal("CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT", attributeMultiprocessors)
+	facts.Equal("CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR", attributeMajor)
+	facts.Equal("CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR", attributeMinor)
+	facts.Equal("sizeof(CUuuid)", 16)
+	facts.Functions(t, "cu", nil)
+	facts.CheckWithNVIDIA(t)
+}

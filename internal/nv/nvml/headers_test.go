@@ -1,0 +1,31 @@
+package nvml
+
+import (
+	"testing"
+
+	"github.com/wattwarp/wattwarp/internal/fake"
+)
+
+func TestOurDeclarationsMatchNVIDIAs(t *testing.T) {
+	var facts fake.Facts
+	facts.Line("#include <nvml.h>\n#ifdef NVML_FI_DEV_POWER_INSTANT")
+	facts.Equal("NVML_FI_DEV_POWER_INSTANT", fieldPowerInstant)
+	facts.Line("#endif")
+	for name, value := range map[string]int64{
+		"NVML_ERROR_NOT_SUPPORTED": int64(ErrNotSupported), "NVML_ERROR_NO_PERMISSION": int64(ErrNoPermission), "NVML_ERROR_NOT_FOUND": int64(ErrNotFound),
+		"NVML_ERROR_INSUFFICIENT_SIZE": int64(errInsufficientSize), "NVML_ERROR_DRIVER_NOT_LOADED": int64(errDriverNotLoaded),
+		"NVML_ERROR_GPU_IS_LOST": int64(errGPULost), "NVML_ERROR_LIB_RM_VERSION_MISMATCH": int64(errVersionMismatch),
+		"NVML_CLOCK_SM": clockSM, "NVML_CLOCK_MEM": clockMemory, "NVML_TEMPERATURE_GPU": temperatureGPU, "NVML_TOTAL_POWER_SAMPLES": totalPowerSamples,
+		"NVML_VALUE_TYPE_DOUBLE": valueDouble, "NVML_VALUE_TYPE_UNSIGNED_INT": valueUint32,
+		"nvmlMemory_v2": int64(memoryVersion2),
+	} {
+		facts.Equal(name, value)
+	}
+	facts.Struct("nvmlSample_t", rawSample{}, fake.Same)
+	facts.Struct("nvmlFieldValue_t", fieldValue{}, fake.Same)
+	facts.Struct("nvmlMemory_t", memoryV1{}, fake.Same)
+	facts.Struct("nvmlMemory_v2_t", memoryV2{}, fake.Same)
+	facts.Struct("nvmlProcessInfo_t", processInfo{}, fake.Same)
+	facts.Functions(t, "nvml", map[string]string{"nvmlDeviceGetCurrentClocksEventReasons": "defined(nvmlClocksEventReasonGpuIdle)"})
+	facts.CheckWithNVIDIA(t)
+}

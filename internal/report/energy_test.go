@@ -1,0 +1,80 @@
+package report
+
+import (
+	"fmt"
+	"math"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/wattwarp/wattwarp/internal/sketch"
+	"github.com/wattwarp/wattwarp/recording"
+)
+
+const ms = int64(time.Millisecond)
+
+// The card draws 100 W, and 600 W from 4 s to 7 s: 2,500 J over 10 s.
+func trueJoules(t int64) float64 {
+	return (100*float64(t) + 500*float64(min(max(t-4000*ms, 0), 3000*ms))) / 1e9
+}
+
+func TestEnergy(t *testing.T) {
+	always := func(int64) bool { return true }
+	never := func(int64) bool { return false }
+	for name, c := range map[string]struct {
+		sampled, counted func(t int64) bool
+		counterGain      float64
+		from, until      time.Duration
+		joules           float64
+		source, warning  string
+	}{
+		"both":             {always, always, 1, 0, 0, 2500, "power samples", ""},
+		"within tolerance": {always, always, 1.04, 0, 0, 2500, "power samples", ""},
+		"contradicted":     {always, always, 1.2, 0, 0, 3000, "energy counter", "differ from the energy counter by -17%"},
+		"no counter":       {always, never, 1, 0, 0, 2500, "power samples", ""},
+		"no samples":       {never, always, 1, 0, 0, 2500, "energy counter", ""},
+		"a hole, filled":   {func(t int64) bool { return t <= 3000*ms || t >= 6000*ms }, always, 1, 0, 0, 2500, "power samples and energy counter", ""},
+		"a hole, unfilled": {func(t int64) bool { return t <= 3000*ms || t >= 6000*ms }, never, 1, 0, 0, 1200, "power samples", "covers only 7.00 s of the 10.0 s"},
+		"a window":         {always, always, 1, 3900 * time.Millisecond, 4210 * time.Millisecond, 136, "power samples", ""},
+		"a short window":   {always, always, 1, 5 * time.Second, 5010 * time.Millisecond, 0, "below resolution", ""},
+		"a stuck counter":  {never, always, 0, 0, 0, 0, "below resolution", ""},
+		"nothing":          {never, never, 1, 0, 0, 0, "no readings", ""},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := sketch.New(1)
+			for at := int64(0); at <= 10_000*ms; at += 20 * ms {
+				if c.sampled(at) {
+					milliwatts := math.Round((trueJoules(at) - trueJoules(at-20*ms)) / 0.020 * 1000)
+					s.Power.Append(recording.Power{Time: sketch.Start + at, Milliwatts: uint32(milliwatts), Source: recording.PowerSamples})
+				}
+				if c.counted(at) && at%(200*ms) == 0 {
+					s.Energy.Append(recording.Energy{Time: sketch.Start + at, Millijoules: 7e9 + uint64(math.Round(c.counterGain*trueJoules(at)*1000))})
+				}
+			}
+			r, err := Build(s.Open(t, 10_000*ms), Options{From: c.from, Until: c.until})
+			if err != nil {
+				t.Fatal(err)
+			}
+			d, warnings := r.Devices[0], strings.Join(r.Warnings, "")
+			if (d.EnergyJ == nil) != (c.joules == 0) || orZero(d.EnergyJ) != c.joules || d.EnergySource != c.source ||
+				!strings.Contains(warnings, c.warning) || (c.warning == "") != (warnings == "") {
+				t.Errorf("%v J from %q; warnings %q", orZero(d.EnergyJ), d.EnergySource, warnings)
+			}
+		})
+	}
+}
+
+func TestInstancesOfOneCardAreChargedOnce(t *testing.T) {
+	s := sketch.New(1)
+	for i := range 2 {
+		s.AddDevice(recording.Device{UUID: fmt.Sprint("MIG-", i), Index: 1 + i, Card: "GPU-card"})
+	}
+	for at := int64(0); at <= 1000*ms; at += 20 * ms {
+		for d := range recording.DeviceID(3) {
+			s.Power.Append(recording.Power{Time: sketch.Start + at, Device: d, Milliwatts: 100_000, Source: recording.PowerSamples})
+		}
+	}
+	if r, err := Build(s.Open(t, 1000*ms), Options{}); err != nil || *r.EnergyJ != 200 {
+		t.Errorf("%+v, %v", r, err)
+	}
+}

@@ -1,0 +1,34 @@
+package report
+
+import (
+	"math"
+	"math/rand/v2"
+	"slices"
+	"testing"
+
+	"pgregory.net/rapid"
+
+	"github.com/wattwarp/wattwarp/internal/sketch"
+)
+
+func TestMain(m *testing.M) { sketch.Main(m) }
+
+func TestPercentilesAreExactForFewAndCloseForMany(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		random := rand.New(rand.NewPCG(rapid.Uint64().Draw(t, "seed"), 0))
+		values := make([]int64, rapid.SampledFrom([]int{1, 2, 100, exactCount, exactCount + 1, 5000}).Draw(t, "count"))
+		octaves := rapid.Float64Range(1, 50).Draw(t, "octaves")
+		var h histogram
+		for i := range values {
+			values[i] = int64(math.Exp2(random.Float64()*octaves)) - 1
+			h.add(values[i])
+		}
+		slices.Sort(values)
+		for _, p := range []float64{0.5, 0.99} {
+			got, want := h.percentile(p), values[int(math.Ceil(p*float64(len(values))))-1]
+			if len(values) <= exactCount && got != want || math.Abs(float64(got-want)) > 0.002*float64(want) {
+				t.Fatalf("percentile %v is %d, want %d", p, got, want)
+			}
+		}
+	})
+}

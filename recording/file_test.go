@@ -1,0 +1,147 @@
+package recording_test
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/wattwarp/wattwarp/internal/chunk"
+	"github.com/wattwarp/wattwarp/internal/report"
+	"github.com/wattwarp/wattwarp/internal/sketch"
+	"github.com/wattwarp/wattwarp/recording"
+)
+
+// sample has four flushes of ten kernels each, and every sort of chunk.
+func sample() []byte {
+	s := sketch.New(1)
+	for i := range int64(40) {
+		s.Push("", "step", i*100)
+		s.Kernel(fmt.Sprint("kernel", i/7), s.Launch(i*100+1, 5), i*100+10, 50+i)
+		s.Pop("", i*100+9)
+		s.Power.Append(recording.Power{Time: sketch.Start + i*100, Milliwatts: 100_000, Source: recording.PowerSamples})
+		if i%10 == 9 {
+			s.AddNote(recording.Note{Text: "note"})
+			s.Flush()
+		}
+	}
+	return s.Bytes(5000)
+}
+
+func open(data []byte) (*recording.File, error) {
+	return recording.NewFile(bytes.NewReader(data), int64(len(data)))
+}
+
+func work(f *recording.File) (rows []recording.Work, damaged bool) {
+	for w, err := range recording.Rows[recording.Work](f) {
+		if damaged = damaged || err != nil; err == nil {
+			rows = append(rows, w)
+		}
+	}
+	return rows, damaged
+}
+
+func TestARecordingCutAtAnyByteOpensOrIsRefusedClearly(t *testing.T) {
+	data := sample()
+	whole, _ := open(data)
+	all, _ := work(whole)
+	opened, counts := false, map[int]bool{}
+	for n := range len(data) + 1 {
+		f, err := open(data[:n])
+		if err != nil {
+			if opened || !errors.Is(err, recording.ErrNotRecording) || !strings.Contains(err.Error(), "cut short") && n > 0 {
+				t.Fatalf("at %d: %v", n, err)
+			}
+			continue
+		}
+		opened = true
+		rows, damaged := work(f)
+		counts[len(rows)] = true
+		r, err := report.Build(f, report.Options{})
+		if err != nil || damaged || f.DamagedBytes > 0 || !slices.Equal(rows, all[:len(rows)]) || r.Complete != (n == len(data)) {
+			t.Fatalf("at %d: error %v, damaged %v and %d, %d rows, %+v", n, err, damaged, f.DamagedBytes, len(rows), r)
+		}
+	}
+	if len(counts) != 5 {
+		t.Errorf("the cuts gave these numbers of kernels: %v", counts)
+	}
+}
+
+func TestNoDamageGoesUnnoticed(t *testing.T) {
+	data := sample()
+	kept := 0
+	for at := chunk.FileHeaderSize; at < len(data); at++ {
+		data[at] ^= 0x10
+		if f, err := open(data); err != nil && !errors.Is(err, recording.ErrNotRecording) {
+			t.Fatalf("at %d: %v", at, err)
+		} else if err == nil {
+			r, err := report.Build(f, report.Options{})
+			if err != nil || r.Complete || !strings.Contains(fmt.Sprint(r.Warnings), "damaged") {
+				t.Fatalf("at %d: %v, %+v", at, err, r)
+			}
+			if rows, _ := work(f); len(rows) >= 30 {
+				kept++
+			}
+		}
+		data[at] ^= 0x10
+	}
+	if kept < len(data)/2 {
+		t.Errorf("only %d of %d flips cost at most one chunk of kernels", kept, len(data))
+	}
+}
+
+func TestUnknownChunksAreSkipped(t *testing.T) {
+	data := sample()
+	unknown := chunk.Append(nil, chunk.Header{Kind: 999, Rows: 3, Last: 1 << 62}, []byte("from a later release"))
+	f, err := open(slices.Insert(data, chunk.FileHeaderSize, unknown...))
+	if err != nil {
+		t.Fatal(err)
+	}
+	if rows, damaged := work(f); len(rows) != 40 || damaged || f.DamagedBytes > 0 {
+		t.Errorf("%d rows, damaged %v and %d", len(rows), damaged, f.DamagedBytes)
+	}
+}
+
+func TestASmallFileCannotUnpackIntoGigabytes(t *testing.T) {
+	data := sample()
+	payload, h := chunk.SchemaOf[recording.Op]().Encode(nil, make([]recording.Op, chunk.MaxRows))
+	f, _ := open(data)
+	for i := range 100 {
+		h.First = int64(len(f.Ops) + i*chunk.MaxRows)
+		data = chunk.Append(data, h, payload)
+	}
+	if _, err := open(data); !errors.Is(err, recording.ErrNotRecording) {
+		t.Errorf("got %v", err)
+	}
+}
+
+// The specification must list every table and column under its number.
+func TestTheSpecificationIsComplete(t *testing.T) {
+	text, err := os.ReadFile("../docs/format.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, check := range []func(*testing.T, string){
+		specified[recording.Op], specified[recording.Function], specified[recording.Stream], specified[recording.Thread],
+		specified[recording.Work], specified[recording.Call], specified[recording.Marker], specified[recording.Overhead],
+		specified[recording.ContextEvent], specified[recording.Loss], specified[recording.Clock],
+		specified[recording.Power], specified[recording.Energy], specified[recording.Status],
+	} {
+		check(t, string(text))
+	}
+}
+
+func specified[T any](t *testing.T, text string) {
+	schema := chunk.SchemaOf[T]()
+	lead := fmt.Sprintf("| %d | %s |", schema.Kind, strings.TrimPrefix(fmt.Sprintf("%T", *new(T)), "recording."))
+	_, line, _ := strings.Cut(text, lead)
+	line, _, _ = strings.Cut(line, "\n")
+	for _, c := range schema.Columns {
+		if !strings.Contains(line, fmt.Sprintf(" %d `%s`", c.ID, c.Name)) {
+			t.Errorf("the line %q lacks column %d, %s", lead, c.ID, c.Name)
+		}
+	}
+}
