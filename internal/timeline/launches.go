@@ -98,8 +98,8 @@ func (l *launches) find(p recording.ProcessID, correlation uint32) *Launch {
 		slot.used = true
 		return slot
 	}
-	key, ok := launchKey{p, correlation}, false
-	if l.found, ok = l.older[key]; !ok {
+	key := launchKey{p, correlation}
+	if l.found = l.older[key]; !l.found.present {
 		return nil
 	}
 	if !l.found.used {

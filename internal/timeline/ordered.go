@@ -48,6 +48,9 @@ func order[T recording.Row](ctx context.Context, f *recording.File, p *progress,
 	}
 	p.total += int64(rows)
 	slices.SortStableFunc(m.chunks, func(a, b recording.Chunk[T]) int { return cmp.Compare(firstOf(a), firstOf(b)) })
+	for _, c := range m.chunks {
+		m.firsts = append(m.firsts, firstOf(c))
+	}
 	go func() {
 		defer close(o.batches)
 		for {
@@ -108,7 +111,8 @@ func (o *ordered[T]) wait() error {
 
 type merger[T recording.Row] struct {
 	chunks   []recording.Chunk[T] // not yet opened, by first time
-	runs     []run[T]             // a heap
+	firsts   []int64
+	runs     []run[T] // a heap
 	free     [][]T
 	opened   int
 	openRows int
@@ -137,7 +141,7 @@ func (m *merger[T]) fill(batch []T) ([]T, error) {
 	for len(batch) < cap(batch) {
 		limit := int64(math.MaxInt64)
 		if len(m.chunks) > 0 {
-			if limit = firstOf(m.chunks[0]); len(m.runs) == 0 || limit < m.runs[0].time {
+			if limit = m.firsts[0]; len(m.runs) == 0 || limit < m.runs[0].time {
 				if err := m.open(); err != nil {
 					return nil, err
 				}
@@ -149,21 +153,24 @@ func (m *merger[T]) fill(batch []T) ([]T, error) {
 		for i := 1; i < min(3, len(m.runs)); i++ {
 			limit = min(limit, m.runs[i].time)
 		}
-		top, n := &m.runs[0], 1
-		for most := min(len(top.rows), cap(batch)-len(batch)); n < most && m.timeOf(&top.rows[n]) < limit; {
-			n++
+		// Row by row, since runs often take turns with each one.
+		for top := &m.runs[0]; ; {
+			batch, top.rows = append(batch, top.rows[0]), top.rows[1:]
+			if len(top.rows) == 0 {
+				break
+			}
+			if top.time = m.timeOf(&top.rows[0]); top.time >= limit || len(batch) == cap(batch) {
+				break
+			}
 		}
-		batch = append(batch, top.rows[:n]...)
-		m.advance(n)
+		m.settle()
 	}
 	return batch, nil
 }
 
-func (m *merger[T]) advance(n int) {
-	top := &m.runs[0]
-	if top.rows = top.rows[n:]; len(top.rows) > 0 {
-		top.time = m.timeOf(&top.rows[0])
-	} else {
+// settle restores the heap after rows were taken from its top.
+func (m *merger[T]) settle() {
+	if top := &m.runs[0]; len(top.rows) == 0 {
 		if top.from.runs--; top.from.runs == 0 {
 			m.free = append(m.free, top.from.rows)
 			m.openRows -= len(top.from.rows)
@@ -186,7 +193,7 @@ func (m *merger[T]) advance(n int) {
 
 func (m *merger[T]) open() error {
 	chunk := m.chunks[0]
-	m.chunks = m.chunks[1:]
+	m.chunks, m.firsts = m.chunks[1:], m.firsts[1:]
 	m.progress.read.Add(int64(chunk.Len()))
 	var storage []T
 	if n := len(m.free); n > 0 {

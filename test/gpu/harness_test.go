@@ -126,10 +126,11 @@ func reportOf(t testing.TB, file string, flags ...string) *result {
 }
 
 // record records a command that must end with status.
-func record(t testing.TB, name string, status int, command []string, flags ...string) (*run, *result) {
+func record(t testing.TB, name string, status int, command []string, flags ...string) *result {
 	t.Helper()
 	file := out(t, name+".ww")
-	return start(t, underWattwarp(file, command, flags...)).exits(status), reportOf(t, file)
+	start(t, underWattwarp(file, command, flags...)).exits(status)
+	return reportOf(t, file)
 }
 
 func (r *result) kernel(shortName string) report.Kernel {

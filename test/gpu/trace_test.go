@@ -67,13 +67,13 @@ func checkCausality(t *testing.T, r *result) {
 func TestStorm(t *testing.T) {
 	for name, args := range map[string][]string{"one": {"2000000"}, "four": {"500000", "4"}, "graphs": {"2000000", "1", "graph"}} {
 		t.Run(name, func(t *testing.T) {
-			_, r := record(t, "storm-"+name, 0, bin("storm", args...))
+			r := record(t, "storm-"+name, 0, bin("storm", args...))
 			equal(t, "tick and warm", fmt.Sprint(r.whole().kernel("tick").Launches, r.kernel("warm").Launches, len(r.Kernels)), "2000000 1 2")
 			checkCausality(t, r)
 		})
 	}
 	t.Run("whole graphs", func(t *testing.T) {
-		_, r := record(t, "storm-whole", 0, bin("storm", "200000", "1", "graph"), "--graphs", "whole", "--api", "all")
+		r := record(t, "storm-whole", 0, bin("storm", "200000", "1", "graph"), "--graphs", "whole", "--api", "all")
 		equal(t, "graphs and ticks", fmt.Sprint(len(r.whole().Graphs), r.kernel("tick").Launches), "1 0")
 		for _, g := range r.Graphs {
 			equal(t, "launches", g.Launches, 2000)
@@ -138,7 +138,7 @@ func TestTruth(t *testing.T) {
 }
 
 func TestStuck(t *testing.T) {
-	_, r := record(t, "stuck", 137, bin("stuck"))
+	r := record(t, "stuck", 137, bin("stuck"))
 	equal(t, "tick", r.kernel("tick").Launches, 1000)
 	equal(t, "lost", r.Lost, report.Lost{UnfinishedLaunches: 1})
 	equal(t, "unfinished stalls", r.kernel("stall").Unfinished, 1)
@@ -147,7 +147,7 @@ func TestStuck(t *testing.T) {
 }
 
 func checkHold(t *testing.T, name string, seconds float64, flags ...string) {
-	_, r := record(t, name, 0, bin("hold", fmt.Sprint(seconds)), flags...)
+	r := record(t, name, 0, bin("hold", fmt.Sprint(seconds)), flags...)
 	t.Log(r.Processes)
 	between(t, "the long kernel's seconds", float64(r.whole().kernel("hold").TotalNs)/1e9, seconds*0.999, seconds*1.001+0.002)
 	equal(t, "launches", fmt.Sprint(r.kernel("hold").Launches, r.kernel("beside").Launches, r.kernel("behind").Launches, r.nvtx("replay").Kernels), "1 500 1 30")
@@ -161,7 +161,7 @@ func checkHold(t *testing.T, name string, seconds float64, flags ...string) {
 }
 
 func checkHang(t *testing.T, name string, flags ...string) {
-	_, r := record(t, name, 137, bin("hold", "1.3", "kill"), flags...)
+	r := record(t, name, 137, bin("hold", "1.3", "kill"), flags...)
 	t.Log(r.Warnings)
 	equal(t, "finished beside the hung kernel", r.kernel("beside").Launches, 500)
 	equal(t, "unfinished", fmt.Sprint(r.Lost.UnfinishedLaunches, r.kernel("hold").Unfinished, r.kernel("behind").Unfinished), "4 1 1")
@@ -174,7 +174,7 @@ func TestLongKernel(t *testing.T) {
 
 func TestHangWithWorkBesideIt(t *testing.T) {
 	checkHang(t, "hang")
-	_, r := record(t, "hang-nopeek", 137, bin("hold", "1.3", "kill"), "--peek", "off")
+	r := record(t, "hang-nopeek", 137, bin("hold", "1.3", "kill"), "--peek", "off")
 	contains(t, fmt.Sprint(r.Warnings), "holding records back")
 	between(t, "finished kernels without peeking", r.kernel("beside").Launches, 250, 500)
 }
@@ -184,7 +184,7 @@ func TestOtherCUPTIs(t *testing.T) {
 	paths, _ := filepath.Glob(*moreCUPTIs)
 	for i, path := range paths {
 		t.Run(filepath.Base(filepath.Dir(path)), func(t *testing.T) {
-			_, r := record(t, fmt.Sprint("other-storm-", i), 0, bin("storm", "50000", "2"), "--cupti", path)
+			r := record(t, fmt.Sprint("other-storm-", i), 0, bin("storm", "50000", "2"), "--cupti", path)
 			equal(t, "tick", r.whole().kernel("tick").Launches, 100_000)
 			checkHold(t, fmt.Sprint("other-long-", i), 0.5, "--cupti", path, "--peek", "on")
 			checkHang(t, fmt.Sprint("other-hang-", i), "--cupti", path, "--peek", "on")

@@ -103,7 +103,7 @@ func TestCommandsThatCannotRun(t *testing.T) {
 func TestWrongUsageExits2(t *testing.T) {
 	h := newHost(t)
 	for args, want := range map[string]string{
-		"recrod":                           "Did you mean this? record",
+		"recorb":                           "Did you mean this? record",
 		"record":                           "no command",
 		"record --api some true":           "key, all",
 		"record --buffer-size 1k true":     "from 512KiB",

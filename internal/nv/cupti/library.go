@@ -78,10 +78,17 @@ type header struct {
 	_          uintptr
 }
 
-// invoke calls a profiler function. P must start with a header, and must not end
-// in padding: CUPTI tells a struct's revision by its size up to its last field.
-func invoke[P any](l *Library, function string, params *P) error {
-	(*header)(unsafe.Pointer(params)).structSize = unsafe.Sizeof(*params)
+func (h *header) setSize(size uintptr) { h.structSize = size }
+
+type withHeader[P any] interface {
+	*P
+	setSize(uintptr)
+}
+
+// invoke calls a profiler function. P must not end in padding: CUPTI tells a
+// struct's revision by its size up to its last field.
+func invoke[P any, Params withHeader[P]](l *Library, function string, params Params) error {
+	params.setSize(unsafe.Sizeof(*params))
 	return l.call(function, uintptr(unsafe.Pointer(params)))
 }
 

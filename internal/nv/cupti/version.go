@@ -76,7 +76,7 @@ func CheckFile(path string, driver cuda.Version) error {
 	if filepath.IsAbs(path) {
 		file, err := elf.Open(path)
 		if err != nil {
-			return nil //nolint:nilerr // See above.
+			return nil
 		}
 		defer file.Close()
 		if want := map[string]elf.Machine{"amd64": elf.EM_X86_64, "arm64": elf.EM_AARCH64}[runtime.GOARCH]; file.Machine != want {
