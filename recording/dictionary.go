@@ -34,7 +34,7 @@ type Op struct {
 	To        Memory    `ww:"18"`
 }
 
-// OpKind is the sort of an [Op].
+// OpKind is the sort of an [Op]. Zero stands for an op that damage took.
 type OpKind uint8
 
 // The kinds of operation.

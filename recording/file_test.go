@@ -88,7 +88,7 @@ func TestNoDamageGoesUnnoticed(t *testing.T) {
 		}
 		data[at] ^= 0x10
 	}
-	if kept < len(data)/2 {
+	if kept < len(data)*3/4 {
 		t.Errorf("only %d of %d flips cost at most one chunk of kernels", kept, len(data))
 	}
 }

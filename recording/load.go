@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"slices"
 
 	"github.com/wattwarp/wattwarp/internal/chunk"
 )
@@ -113,12 +114,12 @@ func (l *loader) load(c located) error {
 		}
 		return err
 	case chunk.KindStrings:
-		return l.loadStrings(c)
+		return loadPadded(l, c, &l.Strings, lostName, func() error { return l.loadStrings(c) })
 	case chunk.SchemaOf[Op]().Kind:
-		return loadDictionary(l, c, &l.Ops)
+		return loadPadded(l, c, &l.Ops, Op{}, func() error { return loadDictionary(l, c, &l.Ops) })
 	case chunk.SchemaOf[Function]().Kind:
-		return loadDictionary(l, c, &l.Functions)
-	case chunk.SchemaOf[Stream]().Kind:
+		return loadPadded(l, c, &l.Functions, Function{}, func() error { return loadDictionary(l, c, &l.Functions) })
+	case chunk.SchemaOf[Stream]().Kind: // A stand-in would put work on the wrong device.
 		return loadDictionary(l, c, &l.Streams)
 	case chunk.SchemaOf[Thread]().Kind:
 		return loadDictionary(l, c, &l.Threads)
@@ -155,6 +156,33 @@ func loadEntry[T any](l *loader, c located, list *[]T) error {
 		return ErrDamaged
 	}
 	return nil
+}
+
+// lostName stands for a string whose chunk is damaged.
+const lostName = "(name lost)"
+
+// pad puts stand-ins in place of entries that damage took, so that the rows that
+// use them or any later entry can still be read.
+func pad[T any](l *loader, list *[]T, length int64, standIn T) {
+	missing := length - int64(len(*list))
+	if missing <= 0 || missing > chunk.MaxRows {
+		return
+	}
+	l.budget -= missing * int64(reflect.TypeFor[T]().Size())
+	*list = append(*list, slices.Repeat([]T{standIn}, int(missing))...)
+}
+
+// loadPadded loads a dictionary chunk, and pads before it and, if it is damaged, in
+// its place.
+func loadPadded[T any](l *loader, c located, list *[]T, standIn T, load func() error) error {
+	if l.DamagedBytes > 0 {
+		pad(l, list, c.First, standIn)
+	}
+	err := load()
+	if errors.Is(err, ErrDamaged) {
+		pad(l, list, c.First+int64(c.Rows), standIn)
+	}
+	return err
 }
 
 func (l *loader) loadStrings(c located) error {

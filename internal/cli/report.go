@@ -25,7 +25,7 @@ func (p *presentation) addFlags(cmd *cobra.Command) {
 	p.format = "table"
 	choiceFlag(cmd, &p.format, "format", "how to write it", "table", "json", "csv")
 	choiceFlag(cmd, &p.view, "by", "show one table in full (JSON always has them all)", report.Views...)
-	cmd.Flags().IntVar(&p.top, "top", 0, "show at most `N` rows a table")
+	cmd.Flags().IntVar(&p.top, "top", 0, "show at most `N` rows a table (JSON always has them all)")
 }
 
 func (p *presentation) check() error {
@@ -42,6 +42,9 @@ func (p *presentation) write(r *report.Report, to *os.File) error {
 	case "csv":
 		for _, w := range r.Warnings {
 			say("warning: %s", w)
+		}
+		if len(r.Graphs) > 0 && (p.view == report.Overview || p.view == report.ByKernel) {
+			say("the graphs that were recorded whole are not among the kernels; see --by graph")
 		}
 		return r.WriteCSV(to, p.view, p.top)
 	}

@@ -104,9 +104,14 @@ func (p *Page) Table(header []string, rows [][]string) {
 	}
 	// Narrow names are padded out to 80 columns, so that the tables line up.
 	widths[0] = max(min(room, max(widths[0], room-(p.Width-80))), minFlexible)
+	labels := make([]string, len(rows))
+	for i, row := range rows {
+		labels[i] = row[0]
+	}
+	labels = shortenApart(labels, widths[0])
 	style := Bold
-	for _, row := range rows {
-		line := measure.FillRight(shorten(row[0], widths[0]), widths[0])
+	for r, row := range rows {
+		line := measure.FillRight(labels[r], widths[0])
 		for i, cell := range row[1:] {
 			line += measure.FillLeft(cell, gutter+widths[i+1])
 		}
@@ -115,13 +120,44 @@ func (p *Page) Table(header []string, rows [][]string) {
 	}
 }
 
+// shortenApart shortens each text. Those that would then look alike show where
+// they first differ instead.
+func shortenApart(texts []string, width int) []string {
+	short, alike := make([]string, len(texts)), map[string][]int{}
+	for i, text := range texts {
+		short[i] = shorten(text, width)
+		alike[short[i]] = append(alike[short[i]], i)
+	}
+	for _, group := range alike {
+		common := []rune(texts[group[0]])
+		for _, i := range group[1:] {
+			other, n := []rune(texts[i]), 0
+			for n < min(len(common), len(other)) && common[n] == other[n] {
+				n++
+			}
+			common = common[:n]
+		}
+		if len(common) == len([]rune(texts[group[0]])) {
+			continue
+		}
+		head := measure.Truncate(string(common), width/4, "")
+		skip := len(string(common[:max(len(common)-width/4, 0)]))
+		for _, i := range group {
+			if short[i] = measure.Truncate(texts[i], width, "…"); skip > len(head) {
+				short[i] = measure.Truncate(head+"…"+texts[i][skip:], width, "…")
+			}
+		}
+	}
+	return short
+}
+
 // shorten cuts the middle out of s: names that start alike tend to end differently.
 func shorten(s string, width int) string {
 	total := measure.StringWidth(s)
 	if total <= width {
 		return s
 	}
-	head := measure.Truncate(s, (width-1)*2/5, "")
+	head := measure.Truncate(s, (width-1)*3/5, "")
 	tail := width - 1 - measure.StringWidth(head)
 	return head + "…" + measure.TruncateLeft(s, total-tail, "")
 }

@@ -26,9 +26,9 @@ var (
 	// What the arguments of generic kernels have in common, and so says little.
 	plumbing = regexp.MustCompile(`(?i)^(` +
 		`void|bool|char|short|int|long|float|double|unsigned|signed|const|true|false|operator|lambda|auto|` +
-		`u?int\d+_t|\w*half\w*|\w*bfloat16\w*|\w*(float|fp)\d\w*|complex|array|tuple|pair|scalar|tensor|tensoriterator\w*|` +
+		`u?int\d+_t|\w*(half|bfloat16)(2|_t)?|(__nv_)?(float|fp)\d(_e\w+)?|complex|array|tuple|pair|scalar|tensor|tensoriterator\w*|` +
 		`\w*offsetcalculator|(load|store)with\w*|gpu_kernel\w*|\w*wrapper\w*|[ab]?unaryfunctor|binaryfunctor|reduceop|` +
-		`\w*metadata|policy\w*|\w*_iterator|\w*params|\w*traits|integral_constant|\w?)$`)
+		`decltype|opaquetype|use_default|\w*tilestate|\w*metadata|\w*policy\w*|\w*_iterator|\w*params|\w*traits|integral_constant|\w?)$`)
 )
 
 // Short returns a brief name for a demangled kernel: its own name without
@@ -38,20 +38,37 @@ var (
 func Short(demangled string) string {
 	name, arguments, ok := split(strings.ReplaceAll(demangled, "(anonymous namespace)::", ""))
 	if !ok {
-		return demangled
+		return strings.Replace(demangled, "cudnn_generated_fort_native_", "cudnn_", 1)
 	}
 	for _, match := range qualifiedName.FindAllStringSubmatchIndex(arguments, -1) {
 		word, before, after := arguments[match[2]:match[3]], arguments[:match[0]], arguments[match[1]:]
 		isSuffix := before != "" && before[len(before)-1] >= '0' && before[len(before)-1] <= '9' // 2ul
 		isEnumCast := strings.HasSuffix(before, "(") && strings.HasPrefix(after, ")")
 		if !isSuffix && !isEnumCast && !plumbing.MatchString(word) {
-			return name + "<" + word + ">"
+			return join(name, word)
 		}
 	}
 	if arguments != "" && len(arguments) <= 24 {
 		return name + "<" + arguments + ">"
 	}
 	return name
+}
+
+var (
+	genericKernel = regexp.MustCompile(`^(?:(?:vectorized|unrolled)_)?(elementwise|reduce|multi_tensor)(?:_apply)?_kernel$`)
+	stockEnding   = regexp.MustCompile(`(?i)^(.+?)(_?(cuda|kernel|impl))+$`)
+)
+
+// join drops the words that a generic kernel's name has in common with hundreds
+// of others, since a table has room for about 30 characters.
+func join(name, argument string) string {
+	if strings.HasPrefix(argument, "cutlass_") {
+		return argument
+	}
+	if m := genericKernel.FindStringSubmatch(name); m != nil {
+		name, argument = m[1], stockEnding.ReplaceAllString(argument, "$1")
+	}
+	return name + "<" + argument + ">"
 }
 
 // split finds the unqualified name and the template arguments in a signature.

@@ -62,6 +62,9 @@ func (s *Sampler) Poll(all bool) Readings {
 	var r Readings
 	if all || s.polls%slowEvery == 0 {
 		r.Power = s.driverSamples()
+	}
+	// Without the samples the counter is the best there is, so it gets every update.
+	if all || s.polls%slowEvery == 0 || s.polling {
 		if e, err := ReadEnergy(s.card); err == nil {
 			e.Device = s.device
 			r.Energy = append(r.Energy, e)

@@ -22,8 +22,8 @@ type Options struct {
 	// Kernel keeps the kernels whose name or symbol matches. Range keeps the ranges
 	// that match, and the work launched in them. Neither changes a device's totals.
 	Kernel, Range *regexp.Regexp
-	// LossesOnly skips the trace, and with it every figure. What remains are the
-	// warnings about lost records and how the run ended.
+	// LossesOnly skips every figure. What remains are the warnings about what is
+	// missing and how the run ended.
 	LossesOnly bool
 	// Progress, if set, is called now and then with the share that is done.
 	Progress func(float64)
@@ -47,13 +47,22 @@ func Build(f *recording.File, opts Options) (*Report, error) {
 		return nil, err
 	}
 	t := newTally(b)
+	// Losses are counted over the whole recording, and the walk shows only the window.
+	if opts.LossesOnly || b.asked != timeline.Everything {
+		if err := each(b, t.countUnusable); err != nil {
+			return nil, err
+		}
+	}
 	if opts.LossesOnly {
 		return b.Report, b.describeLosses(t)
 	}
 	if err := t.timeline.Walk(t); err != nil {
 		return nil, err
 	}
-	b.damagedRows += t.timeline.DamagedRows()
+	b.damagedRows = max(b.damagedRows, t.timeline.DamagedRows())
+	if t.straddling > 0 {
+		b.scope = append(b.scope, units.Plural(t.straddling, "launch crosses an edge, and counts in full where it starts", "launches cross an edge, and count in full where they start"))
+	}
 	t.finish()
 	if err := errors.Join(b.describeRun(), b.describeDevices(t), b.describeLosses(t)); err != nil {
 		return nil, err

@@ -102,9 +102,9 @@ func (m *meter) disagreement() (share float64, significant bool) {
 	if both.ns < resolutionPolled || both.joules <= 0 {
 		return 0, false
 	}
-	// The counter's stale ends, and readings that it does not reach, can each be
-	// anywhere within the range of the power.
-	slack := (m.highest - m.lowest) * (counterPeriod + math.Abs(float64(m.sampled.ns-both.ns))) / float64(both.ns)
+	// The counter's stale ends can be worth a whole period at full power. Readings
+	// that it does not reach can be anywhere within the range of the power.
+	slack := (m.highest*counterPeriod + (m.highest-m.lowest)*math.Abs(float64(m.sampled.ns-both.ns))) / float64(both.ns)
 	difference := m.sampled.watts() - both.watts()
 	return difference / both.watts(), math.Abs(difference) > maxDisagreement*both.watts()+slack
 }
@@ -114,11 +114,10 @@ func (m *meter) disagreement() (share float64, significant bool) {
 // The driver's samples come first, because they follow a short span. Polled
 // power sees only moments, so it yields to the counter, and so do samples that
 // the counter contradicts.
-func (m *meter) best() (energy integral, source string, ok bool) {
-	_, contradicted := m.disagreement()
+func (m *meter) best(contradicted bool) (energy integral, source string, ok bool) {
 	hasCounter := m.counted.ns >= resolutionPolled && m.counted.joules > 0
 	switch {
-	case m.worst == recording.PowerSamples && m.sampled.ns >= resolutionSamples && !contradicted:
+	case m.worst == recording.PowerSamples && m.sampled.ns >= resolutionSamples && (!contradicted || !hasCounter):
 		if m.filled.ns < counterPeriod || m.filled.joules <= 0 {
 			return m.sampled, sourceNames[m.worst], true
 		}

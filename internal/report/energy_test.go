@@ -28,17 +28,18 @@ func TestEnergy(t *testing.T) {
 		joules           float64
 		source, warning  string
 	}{
-		"both":             {always, always, 1, 0, 0, 2500, "power samples", ""},
-		"within tolerance": {always, always, 1.04, 0, 0, 2500, "power samples", ""},
-		"contradicted":     {always, always, 1.2, 0, 0, 3000, "energy counter", "differ from the energy counter by -17%"},
-		"no counter":       {always, never, 1, 0, 0, 2500, "power samples", ""},
-		"no samples":       {never, always, 1, 0, 0, 2500, "energy counter", ""},
-		"a hole, filled":   {func(t int64) bool { return t <= 3000*ms || t >= 6000*ms }, always, 1, 0, 0, 2500, "power samples and energy counter", ""},
-		"a hole, unfilled": {func(t int64) bool { return t <= 3000*ms || t >= 6000*ms }, never, 1, 0, 0, 1200, "power samples", "covers only 7.00 s of the 10.0 s"},
-		"a window":         {always, always, 1, 3900 * time.Millisecond, 4210 * time.Millisecond, 136, "power samples", ""},
-		"a short window":   {always, always, 1, 5 * time.Second, 5010 * time.Millisecond, 0, "below resolution", ""},
-		"a stuck counter":  {never, always, 0, 0, 0, 0, "below resolution", ""},
-		"nothing":          {never, never, 1, 0, 0, 0, "no readings", ""},
+		"both":                  {always, always, 1, 0, 0, 2500, "power samples", ""},
+		"within tolerance":      {always, always, 1.04, 0, 0, 2500, "power samples", ""},
+		"contradicted":          {always, always, 1.2, 0, 0, 3000, "energy counter", "differ from the energy counter by -17%"},
+		"no counter":            {always, never, 1, 0, 0, 2500, "power samples", ""},
+		"no samples":            {never, always, 1, 0, 0, 2500, "energy counter", ""},
+		"a hole, filled":        {func(t int64) bool { return t <= 3000*ms || t >= 6000*ms }, always, 1, 0, 0, 2500, "power samples and energy counter", ""},
+		"a hole, unfilled":      {func(t int64) bool { return t <= 3000*ms || t >= 6000*ms }, never, 1, 0, 0, 1200, "power samples", "covers only 7.00 s of the 10.0 s"},
+		"a window":              {always, always, 1, 3900 * time.Millisecond, 4210 * time.Millisecond, 136, "power samples", ""},
+		"a window up to a step": {always, always, 1, 2800 * time.Millisecond, 3980 * time.Millisecond, 118, "power samples", ""},
+		"a short window":        {always, always, 1, 5 * time.Second, 5010 * time.Millisecond, 0, "below resolution", ""},
+		"a stuck counter":       {never, always, 0, 0, 0, 0, "below resolution", ""},
+		"nothing":               {never, never, 1, 0, 0, 0, "no readings", ""},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := sketch.New(1)
@@ -47,7 +48,7 @@ func TestEnergy(t *testing.T) {
 					milliwatts := math.Round((trueJoules(at) - trueJoules(at-20*ms)) / 0.020 * 1000)
 					s.Power.Append(recording.Power{Time: sketch.Start + at, Milliwatts: uint32(milliwatts), Source: recording.PowerSamples})
 				}
-				if c.counted(at) && at%(200*ms) == 0 {
+				if c.counted(at) && (at%(300*ms) == 0 && c.until > 0 || at%(200*ms) == 0 && c.until == 0) {
 					s.Energy.Append(recording.Energy{Time: sketch.Start + at, Millijoules: 7e9 + uint64(math.Round(c.counterGain*trueJoules(at)*1000))})
 				}
 			}

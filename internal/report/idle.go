@@ -11,10 +11,10 @@ import (
 const longestGaps = 10
 
 type idleTally struct {
-	byDevice []int64
-	byCause  [timeline.CauseUnknown + 1][]causeSum
-	gaps     int64
-	longest  []Gap
+	byDevice, unfinishedNs []int64
+	byCause                [timeline.CauseUnknown + 1][]causeSum
+	gaps                   int64
+	longest                []Gap
 }
 
 type causeSum struct {
@@ -28,6 +28,10 @@ func (t *tally) Gap(g *timeline.Gap) {
 		return
 	}
 	idle := &t.idle
+	if g.Shares[0].Cause.Kind == timeline.CauseUnfinished {
+		idle.unfinishedNs[g.Device] += g.Len()
+		return
+	}
 	idle.gaps++
 	idle.byDevice[g.Device] += g.Len()
 	var most timeline.Share

@@ -72,7 +72,7 @@ func (b *builder) describeEndings() {
 	}
 	if b.f.DamagedBytes > 0 || b.damagedRows > 0 {
 		b.Complete = false
-		b.warn("the file is damaged, and %s and %s of its other contents were skipped; copy it again if you can",
+		b.warn("the file is damaged, and %s and %s of its other contents were skipped, so counts and busy time may be too low; copy it again if you can",
 			units.Plural(b.damagedRows, "record", "records"), units.Bytes(uint64(b.f.DamagedBytes)))
 	}
 	for _, ending := range []struct {
@@ -105,7 +105,7 @@ func few(list []string) string {
 
 func (b *builder) describeUnusable(t *tally) {
 	if n := b.Lost.UnfinishedLaunches; n > 0 {
-		b.warn("%s still queued or running when the process ended, and not counted as busy time: %s",
+		b.warn("%s still queued or running when the process ended: %s",
 			units.Plural(n, "launch was", "launches were"), few(t.unfinishedNames))
 	}
 	if n := b.Lost.UntimedLaunches; n > 0 {

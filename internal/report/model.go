@@ -33,6 +33,8 @@ type Report struct {
 
 	// scope describes the filters in force, for the table's heading.
 	scope []string
+	// kernelNs is the time of all kernels and whole graphs, before --kernel.
+	kernelNs int64
 }
 
 // Lost counts what the figures leave out, over the whole recording.
@@ -69,6 +71,8 @@ type Device struct {
 	Launches int64  `json:"launches"`
 	BusyNs   *int64 `json:"busy_ns"`
 	IdleNs   *int64 `json:"idle_ns"`
+	// UnfinishedNs is neither: work that never finished was queued or running.
+	UnfinishedNs int64 `json:"unfinished_ns"`
 
 	EnergyJ     *float64 `json:"energy_j"`
 	IdleEnergyJ *float64 `json:"idle_energy_j"`
@@ -145,11 +149,12 @@ type Graph struct {
 
 // Range is all the occurrences of one NVTX range.
 type Range struct {
-	Name    string `json:"name"`
-	Domain  string `json:"domain"`
-	Count   int64  `json:"count"`
-	HostNs  int64  `json:"host_ns"`
-	Kernels int64  `json:"kernels"`
+	Name   string `json:"name"`
+	Domain string `json:"domain"`
+	Count  int64  `json:"count"`
+	HostNs int64  `json:"host_ns"`
+	// Kernels is nil if some are hidden in whole graphs.
+	Kernels *int64 `json:"kernels"`
 	// GPUNs counts work that overlaps on a device once.
 	GPUNs   *int64    `json:"gpu_ns"`
 	EnergyJ *Estimate `json:"energy_j"`

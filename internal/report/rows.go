@@ -79,9 +79,12 @@ func (t *tally) finishLabels() {
 			t.Marks = append(t.Marks, Mark{Name: name, Domain: domain, Count: sum.marks, FirstNs: sum.firstMark - t.f.Run.Start})
 		}
 		if (sum.ranges > 0 || sum.busyUntil != nil) && t.keepsLabel(timeline.LabelID(id)) {
-			r := Range{Name: name, Domain: domain, Count: sum.ranges, HostNs: sum.hostNs, Kernels: sum.kernels}
+			r := Range{Name: name, Domain: domain, Count: sum.ranges, HostNs: sum.hostNs}
 			if traced {
 				r.GPUNs = new(sum.gpuNs)
+			}
+			if traced && sum.graphs == 0 {
+				r.Kernels = new(sum.kernels)
 			}
 			t.Ranges = append(t.Ranges, r)
 		}

@@ -18,6 +18,7 @@ type View string
 const (
 	Overview View = ""
 	ByKernel View = "kernel"
+	ByGraph  View = "graph"
 	ByRange  View = "range"
 	ByCopy   View = "copy"
 	ByAPI    View = "api"
@@ -26,7 +27,7 @@ const (
 )
 
 // Views lists what --by takes.
-var Views = []View{ByKernel, ByRange, ByCopy, ByAPI, ByIdle, ByDevice}
+var Views = []View{ByKernel, ByGraph, ByRange, ByCopy, ByAPI, ByIdle, ByDevice}
 
 // How many rows the overview shows unless it is told.
 const (
@@ -64,6 +65,7 @@ func (r *Report) WriteTable(page *grid.Page, view View, top int) {
 	sections := map[View][]func(){
 		Overview: {t.devices, t.kernels, t.graphs, t.ranges, t.copies, t.idle},
 		ByKernel: {t.kernels, t.graphs},
+		ByGraph:  {t.graphs},
 		ByRange:  {t.ranges, t.marks},
 		ByCopy:   {t.copies},
 		ByAPI:    {t.calls, t.overhead},
@@ -152,6 +154,9 @@ func (t tabler) devices() {
 		if d.BusyNs == nil {
 			notes = append(notes, "busy time unknown (not traced)")
 		}
+		if d.UnfinishedNs > 0 {
+			notes = append(notes, units.Duration(d.UnfinishedNs)+" with unfinished work is neither busy nor idle")
+		}
 		if d.EnergyJ == nil {
 			notes = append(notes, fmt.Sprintf("energy unknown (%s)", d.EnergySource))
 		} else if !strings.HasPrefix(d.EnergySource, "power samples") {
@@ -207,13 +212,8 @@ func total[T any](rows []T, ns func(T) int64) (sum int64) {
 	return sum
 }
 
-// kernelNs is what the shares of kernels and of whole graphs are shares of.
-func (t tabler) kernelNs() int64 {
-	return total(t.Kernels, func(k Kernel) int64 { return k.TotalNs }) + total(t.Graphs, func(g Graph) int64 { return g.TotalNs })
-}
-
 func (t tabler) kernels() {
-	all, seen := t.kernelNs(), map[string]int{}
+	seen := map[string]int{}
 	section(t, ByKernel, overviewKernels, timedHeader("KERNEL"), t.Kernels, func(k Kernel) []string {
 		name := k.ShortName
 		if seen[name]++; seen[name] > 1 {
@@ -222,14 +222,13 @@ func (t tabler) kernels() {
 		if k.Launches == 0 {
 			name += " (unfinished)"
 		}
-		return k.cells(name, k.Launches, all)
+		return k.cells(name, k.Launches, t.kernelNs)
 	})
 }
 
 func (t tabler) graphs() {
-	all := t.kernelNs()
-	section(t, ByKernel, overviewOthers, timedHeader("WHOLE GRAPH"), t.Graphs, func(g Graph) []string {
-		return g.cells(fmt.Sprintf("graph %d of pid %d", g.ID, g.PID), g.Launches, all)
+	section(t, ByGraph, overviewOthers, timedHeader("WHOLE GRAPH"), t.Graphs, func(g Graph) []string {
+		return g.cells(fmt.Sprintf("graph %d of pid %d", g.ID, g.PID), g.Launches, t.kernelNs)
 	})
 }
 
@@ -242,7 +241,7 @@ func (t tabler) ranges() {
 			each = units.Duration(*r.GPUNs / r.Count)
 		}
 		return []string{
-			labelText(r.Domain, r.Name), units.Count(r.Count), show(r.GPUNs, func(int64) string { return units.Count(r.Kernels) }),
+			labelText(r.Domain, r.Name), units.Count(r.Count), show(r.Kernels, units.Count),
 			units.Duration(r.HostNs), show(r.GPUNs, units.Duration), each,
 		}
 	})

@@ -20,13 +20,15 @@ type tally struct {
 	bySymbol  map[recording.StringID]*kernelSum
 	graphs    map[graphKey]*graphSum
 	labels    []labelSum
-	scopes    []*scopeSum
+	lastScope *timeline.Scope
+	lastKept  bool
 	calls     []callSum
 	overheads map[recording.OverheadKind]*Overhead
 	idle      idleTally
 
-	launches []int64 // by device
-	unlinked int64   // work whose launch call is missing
+	launches   []int64 // by device
+	straddling int64   // work that crosses an edge of the window
+	unlinked   int64   // work whose launch call is missing
 	// unfinishedNames is in the order of launch, so the one that hung comes first.
 	unfinishedNames []string
 }
@@ -56,15 +58,10 @@ type graphSum struct {
 }
 
 type labelSum struct {
-	ranges, hostNs, kernels, gpuNs int64
-	marks, firstMark               int64
+	ranges, hostNs, kernels, graphs, gpuNs int64
+	marks, firstMark                       int64
 	// busyUntil is the end, by device, of the work counted so far.
 	busyUntil []int64
-}
-
-type scopeSum struct {
-	labels []timeline.LabelID
-	kept   bool
 }
 
 type callSum struct {
@@ -77,7 +74,7 @@ func newTally(b *builder) *tally {
 		builder: b, timeline: timeline.New(b.f, b.asked),
 		ops: make([]opSum, len(b.f.Ops)), kernels: map[string]*kernelSum{}, bySymbol: map[recording.StringID]*kernelSum{},
 		graphs: map[graphKey]*graphSum{}, calls: make([]callSum, len(b.f.Functions)), overheads: map[recording.OverheadKind]*Overhead{},
-		idle: idleTally{byDevice: make([]int64, len(b.f.Devices))}, launches: make([]int64, len(b.f.Devices)),
+		idle: idleTally{byDevice: make([]int64, len(b.f.Devices)), unfinishedNs: make([]int64, len(b.f.Devices))}, launches: make([]int64, len(b.f.Devices)),
 	}
 }
 
@@ -113,78 +110,97 @@ func (t *tally) keepsLabel(id timeline.LabelID) bool {
 	return t.opts.Range == nil || t.opts.Range.MatchString(label.Name) || t.opts.Range.MatchString(qualified(label.Domain, label.Name))
 }
 
-func (t *tally) scope(launch *timeline.Launch) *scopeSum {
-	var id timeline.ScopeID
-	if launch != nil {
-		id = launch.Scope
+// rangesOf returns the ranges that work counts for, and whether --range keeps it.
+func (t *tally) rangesOf(launch *timeline.Launch) (labels []timeline.LabelID, kept bool) {
+	if launch == nil {
+		return nil, t.opts.Range == nil
 	}
-	s := grown(&t.scopes, id)
-	if *s == nil {
-		labels := slices.Collect(t.timeline.Ranges(id))
-		*s = &scopeSum{labels, t.opts.Range == nil || slices.ContainsFunc(labels, t.keepsLabel)}
+	if launch.Scope != t.lastScope {
+		t.lastScope, t.lastKept = launch.Scope, t.opts.Range == nil || slices.ContainsFunc(launch.Scope.Labels, t.keepsLabel)
 	}
-	return *s
+	return launch.Scope.Labels, t.lastKept
+}
+
+func isTimed(w *recording.Work) bool { return w.Timing == recording.TimingValid && w.Duration >= 0 }
+
+// countUnusable counts work that has no usable times.
+func (t *tally) countUnusable(w *recording.Work) {
+	switch {
+	case isTimed(w) || !t.selected[t.f.Streams[w.Stream].Device]:
+	case w.Timing != recording.TimingUnfinished:
+		t.Lost.UntimedLaunches++
+	default:
+		t.Lost.UnfinishedLaunches++
+		if name := t.describeWork(w); !slices.Contains(t.unfinishedNames, name) {
+			t.unfinishedNames = append(t.unfinishedNames, name)
+		}
+	}
 }
 
 func (t *tally) Work(w *recording.Work, launch *timeline.Launch) {
 	if t.visits++; t.visits%(1<<16) == 0 && t.opts.Progress != nil {
 		t.opts.Progress(t.timeline.Progress())
 	}
-	stream, op, sum := &t.f.Streams[w.Stream], &t.f.Ops[w.Op], &t.ops[w.Op]
-	if !t.selected[stream.Device] {
+	device, op, sum := t.f.Streams[w.Stream].Device, &t.f.Ops[w.Op], &t.ops[w.Op]
+	if !t.selected[device] {
 		return
 	}
 	if op.Kind == recording.OpKernel && sum.kernel == nil {
 		sum.kernel = t.kernel(op.Name)
 	}
-	k, timed := sum.kernel, w.Timing == recording.TimingValid && w.Duration >= 0
+	k, end := sum.kernel, w.Start+w.Duration
+	counts := t.asked.Has(w.Start) && w.Timing != recording.TimingUnfinished
 	switch {
-	case w.Timing == recording.TimingUnfinished:
-		t.Lost.UnfinishedLaunches++
-		if name := t.describeWork(w); !slices.Contains(t.unfinishedNames, name) {
-			t.unfinishedNames = append(t.unfinishedNames, name)
-		}
-	case !timed:
-		t.Lost.UntimedLaunches++
-	case launch == nil:
+	case !isTimed(w) && t.asked == timeline.Everything:
+		t.countUnusable(w)
+	case w.Start < t.asked.From || end > t.asked.Until:
+		t.straddling++
+	case launch == nil && isTimed(w):
 		t.unlinked++
 	}
-	if k != nil && w.Timing != recording.TimingUnfinished {
-		t.launches[stream.Device]++
+	if k != nil && counts {
+		t.launches[device]++
+	}
+	labels, kept := t.rangesOf(launch)
+	if kept && counts && (k != nil || op.Kind == recording.OpGraph) {
+		t.kernelNs += max(w.Duration, 0)
+	}
+	if !kept || t.opts.Kernel != nil && (k == nil || !k.kept) {
+		return
 	}
 
-	scope := t.scope(launch)
-	if !scope.kept || t.opts.Kernel != nil && (k == nil || !k.kept) {
-		return
+	if counts {
+		t.count(w, sum)
+	} else if k != nil && w.Timing == recording.TimingUnfinished {
+		k.Unfinished++
 	}
-	if w.Timing == recording.TimingUnfinished {
-		if k != nil {
-			k.Unfinished++
+	for _, id := range labels {
+		label := grown(&t.labels, id)
+		if counts && k != nil {
+			label.kernels++
+		} else if op.Kind == recording.OpGraph {
+			label.graphs++
 		}
-		return
+		if until := grown(&label.busyUntil, device); isTimed(w) && end > *until {
+			label.gpuNs += t.asked.Clip(max(w.Start, *until), end).Len()
+			*until = end
+		}
 	}
+}
+
+func (t *tally) count(w *recording.Work, sum *opSum) {
 	sum.count++
 	sum.bytes += w.Bytes
-	if timed {
+	if isTimed(w) {
 		sum.totalNs += w.Duration
 		sum.timedBytes += w.Bytes
 	}
-	if k != nil {
-		if k.Launches++; timed {
+	if k := sum.kernel; k != nil {
+		if k.Launches++; isTimed(w) {
 			k.durations.add(w.Duration)
 		}
-	} else if op.Kind == recording.OpGraph {
-		t.addGraph(graphKey{stream.Process, w.Graph}, w.Duration, timed)
-	}
-	for _, id := range scope.labels {
-		label := grown(&t.labels, id)
-		if k != nil {
-			label.kernels++
-		}
-		if until, end := grown(&label.busyUntil, stream.Device), w.Start+w.Duration; timed && end > *until {
-			label.gpuNs += end - max(w.Start, *until)
-			*until = end
-		}
+	} else if t.f.Ops[w.Op].Kind == recording.OpGraph {
+		t.addGraph(graphKey{t.f.Streams[w.Stream].Process, w.Graph}, w.Duration, isTimed(w))
 	}
 }
 

@@ -1,6 +1,7 @@
 package timeline
 
 import (
+	"cmp"
 	"math"
 	"slices"
 
@@ -33,9 +34,8 @@ func (g *Gap) add(c Cause, ns int64) {
 type device struct {
 	firstContext int64
 	busyUntil    int64
-	// lastThread launched the latest work, if hasLaunched.
-	lastThread  recording.ThreadID
-	hasLaunched bool
+	// last launched the latest work, if its Scope is not nil.
+	last Launch
 }
 
 func (t *Timeline) findDevices() {
@@ -73,35 +73,55 @@ func (t *Timeline) tidy(th *thread) {
 }
 
 func (t *Timeline) tidyNow(th *thread) {
-	needed, now := th.history.lastStart(), th.history.lastStart()
-	for _, d := range t.processes[th.process].devices {
-		needed = min(needed, max(t.devices[d].busyUntil, t.devices[d].firstContext, t.window.From))
-	}
+	h := &th.history
+	now := h.lastStart()
 	if now > t.now && now <= t.now+skew {
 		now = t.now // What was read ahead is needed in detail.
 	}
-	th.history.tidy(needed, now)
+	if n := h.firstAtOrAfter(now) - maxHistory/4; n > 0 {
+		for _, id := range t.processes[th.process].devices {
+			h.foldInto(id, max(t.devices[id].busyUntil, t.devices[id].firstContext, t.window.From), n)
+		}
+		h.stretches = h.stretches[:copy(h.stretches, h.stretches[n:])]
+	}
+	h.limit = 2 * len(h.stretches)
 }
 
-// occupy notes that w runs, and reports the gap that it ends.
-func (t *Timeline) occupy(id recording.DeviceID, w *recording.Work, launch *Launch) {
+// occupy notes that w runs from start on, and reports the gap that it ends.
+func (t *Timeline) occupy(id recording.DeviceID, start int64, w *recording.Work, launch *Launch) {
 	d := &t.devices[id]
-	if w.Start > d.busyUntil {
-		if rest, ok := t.beginGap(id, w.Start, w); ok {
+	if start > d.busyUntil {
+		if rest, ok := t.beginGap(id, start, w); ok {
 			if launch == nil {
 				t.gap.add(Cause{Kind: CauseUnknown}, rest.Len())
 			} else {
 				preparing := rest.Clip(rest.From, launch.End)
 				t.gap.add(Cause{Kind: CauseQueued}, rest.Len()-preparing.Len())
-				t.explain(launch.Thread, preparing)
+				t.explain(launch.Thread, launch.Scope.lender, preparing)
 			}
 			t.v.Gap(&t.gap)
 		}
 	}
-	d.busyUntil = max(d.busyUntil, w.Start+w.Duration)
+	d.busyUntil = max(d.busyUntil, start+w.Duration)
 	if launch != nil {
-		d.lastThread, d.hasLaunched = launch.Thread, true
+		d.last = *launch
 	}
+}
+
+// occupyUnfinished sets apart the time between the launch of work that never
+// finished and the end of its process.
+func (t *Timeline) occupyUnfinished(id recording.DeviceID, w *recording.Work, launch *Launch) {
+	d := &t.devices[id]
+	since := min(d.firstContext, w.Start)
+	if launch != nil {
+		since = min(launch.End, w.Start)
+	}
+	t.occupy(id, since, w, launch)
+	if _, ok := t.beginGap(id, w.Start, w); ok {
+		t.gap.Shares = append(t.gap.Shares[:0], Share{Cause{Kind: CauseUnfinished}, t.gap.Len()})
+		t.v.Gap(&t.gap)
+	}
+	d.busyUntil = max(d.busyUntil, w.Start)
 }
 
 // beginGap starts t.gap, and returns the part of it that is yet to be explained.
@@ -114,7 +134,7 @@ func (t *Timeline) beginGap(id recording.DeviceID, end int64, next *recording.Wo
 	return rest, span.Len() > 0
 }
 
-func (t *Timeline) explain(id recording.ThreadID, w Window) {
+func (t *Timeline) explain(id, lender recording.ThreadID, w Window) {
 	if w.Len() == 0 {
 		return
 	}
@@ -122,7 +142,11 @@ func (t *Timeline) explain(id recording.ThreadID, w Window) {
 	p := &t.processes[th.process]
 	alive := w.Clip(p.start, p.end)
 	t.gap.add(Cause{Kind: CauseNoClient}, w.Len()-alive.Len())
-	th.history.explain(alive, &t.gap)
+	var behind *history
+	if lender != id {
+		behind = &t.threads[lender].history
+	}
+	th.history.explain(alive, &t.gap, behind)
 }
 
 // visitLastGaps reports the time after each device's last work.
@@ -132,10 +156,12 @@ func (t *Timeline) visitLastGaps() {
 		if !ok {
 			continue
 		}
-		if d.hasLaunched {
-			t.explain(d.lastThread, rest)
-		} else {
+		if d.last.Scope == nil {
 			t.gap.add(Cause{Kind: CauseHost}, rest.Len())
+		} else {
+			// A worker that launched last is not what keeps the process going.
+			main := t.processes[t.threads[d.last.Thread].process].main
+			t.explain(d.last.Thread, *cmp.Or(main, &d.last.Scope.lender), rest)
 		}
 		t.v.Gap(&t.gap)
 	}

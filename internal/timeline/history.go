@@ -1,6 +1,10 @@
 package timeline
 
-import "sort"
+import (
+	"sort"
+
+	"github.com/wattwarp/wattwarp/recording"
+)
 
 // Cause is something that the host was doing while a GPU was idle.
 type Cause struct {
@@ -22,7 +26,9 @@ const (
 	CauseQueued   // the next work had been launched, and had not begun
 	CauseStartup  // before the device's first context
 	CauseNoClient // before the launching process started CUDA, or after it ended
-	CauseUnknown  // the next work's launch call is not in the recording
+	// CauseUnfinished has a gap to itself. The device may well have been busy in it.
+	CauseUnfinished
+	CauseUnknown // the next work's launch call is not in the recording
 )
 
 // maxHistory is the length at which a history is tidied.
@@ -37,10 +43,14 @@ type history struct {
 	between   Cause
 	limit     int
 
-	// A long gap can hold millions of calls, so the older ones are kept as
-	// totals. They cover foldedFrom up to the first stretch.
-	folded     map[Cause]int64
-	foldedFrom int64
+	// A long gap can hold millions of calls, so the older ones are kept as totals.
+	folds map[recording.DeviceID]*fold
+}
+
+// fold covers the time from the start of one device's gap to the first stretch.
+type fold struct {
+	gapStart, from int64
+	totals         map[Cause]int64
 }
 
 type stretch struct {
@@ -92,26 +102,38 @@ func (h *history) setBetween(now int64, cause Cause) {
 	}
 }
 
-// explain adds to g what the thread did during w.
-func (h *history) explain(w Window, g *Gap) {
-	i := h.firstAtOrAfter(w.Until)
-	for i--; i >= 0 && w.Len() > 0; i-- {
-		start := max(h.stretches[i].start, w.From)
-		g.add(h.stretches[i].cause, w.Until-start)
-		w.Until = start
+// explain adds to g what the thread did during w. Where it did nothing that has a
+// name, what the thread behind it did counts, unless that is nil.
+func (h *history) explain(w Window, g *Gap, behind *history) {
+	add := func(cause Cause, part Window) {
+		if cause.Kind == CauseHost && behind != nil && part.Len() > 0 {
+			behind.explain(part, g, nil)
+		} else {
+			g.add(cause, part.Len())
+		}
 	}
-	// Only a gap that starts among the totals gets a mere share of them: that takes
-	// a thread that serves several devices, or a window that cuts the gap.
-	rest := w.Len()
-	if rest > 0 && len(h.folded) > 0 {
-		share := float64(w.Clip(h.foldedFrom, w.Until).Len()) / float64(h.stretches[0].start-h.foldedFrom)
-		for cause, ns := range h.folded {
+	for i := h.firstAtOrAfter(w.Until) - 1; i >= 0 && w.Len() > 0; i-- {
+		part := w.Clip(h.stretches[i].start, w.Until)
+		add(h.stretches[i].cause, part)
+		w.Until = part.From
+	}
+	if w.Len() == 0 {
+		return
+	}
+	if f := h.folds[g.Device]; f != nil && f.gapStart >= g.From {
+		// The share is 1, but for a window that ends within the totals, or a part
+		// that another thread asks about.
+		folded := w.Clip(min(f.from, w.Until), w.Until)
+		share, rest := float64(folded.Len())/float64(h.stretches[0].start-f.from), folded.Len()
+		for cause, ns := range f.totals {
 			ns = int64(share * float64(ns))
 			g.add(cause, ns)
 			rest -= ns
 		}
+		g.add(Cause{Kind: CauseHost}, rest)
+		w.Until = folded.From
 	}
-	g.add(Cause{Kind: CauseHost}, rest)
+	add(Cause{Kind: CauseHost}, w)
 }
 
 func (h *history) firstAtOrAfter(t int64) int {
@@ -125,22 +147,22 @@ func (h *history) firstAtOrAfter(t int64) int {
 	return sort.Search(n, func(i int) bool { return h.stretches[i].start >= t })
 }
 
-// tidy forgets what precedes needed, and folds what precedes now if the history
-// is still long.
-func (h *history) tidy(needed, now int64) {
-	if keep := h.firstAtOrAfter(needed+1) - 1; keep >= 0 {
-		h.stretches = h.stretches[:copy(h.stretches, h.stretches[keep:])]
-		h.stretches[0].start = needed
-		clear(h.folded)
+// foldInto adds the first n stretches to a device's totals, as far as they are in
+// the gap that starts at gapStart.
+func (h *history) foldInto(d recording.DeviceID, gapStart int64, n int) {
+	if gapStart >= h.stretches[n].start {
+		delete(h.folds, d)
+		return
 	}
-	if fold := min(h.firstAtOrAfter(now), len(h.stretches)) - maxHistory/2; fold > 0 {
-		if len(h.folded) == 0 {
-			h.folded, h.foldedFrom = map[Cause]int64{}, h.stretches[0].start
-		}
-		for i, s := range h.stretches[:fold] {
-			h.folded[s.cause] += h.stretches[i+1].start - s.start
-		}
-		h.stretches = h.stretches[:copy(h.stretches, h.stretches[fold:])]
+	if h.folds == nil {
+		h.folds = map[recording.DeviceID]*fold{}
 	}
-	h.limit = 2 * len(h.stretches)
+	f := h.folds[d]
+	if f == nil || f.gapStart != gapStart {
+		f = &fold{gapStart, max(gapStart, h.stretches[0].start), map[Cause]int64{}}
+		h.folds[d] = f
+	}
+	for i, s := range h.stretches[:n] {
+		f.totals[s.cause] += max(h.stretches[i+1].start-max(s.start, gapStart), 0)
+	}
 }

@@ -10,9 +10,9 @@ import (
 // Launch is the host call that launched some work.
 type Launch struct {
 	Start, End int64
-	Thread     recording.ThreadID
-	// Scope is the ranges that the call was made in.
-	Scope ScopeID
+	// Scope is the ranges that the call was made in. It is never nil.
+	Scope  *Scope
+	Thread recording.ThreadID
 
 	correlation   uint32
 	class         recording.CallClass

@@ -1,7 +1,7 @@
 package timeline
 
 import (
-	"iter"
+	"regexp"
 	"slices"
 
 	"github.com/wattwarp/wattwarp/recording"
@@ -11,7 +11,10 @@ import (
 type LabelID uint32
 
 // Label is the name of a range or mark. Domain is "" for NVTX's default domain.
-type Label struct{ Domain, Name string }
+type Label struct {
+	Domain, Name string
+	ofLibrary    bool
+}
 
 // Range is one occurrence of an NVTX range.
 type Range struct {
@@ -22,26 +25,22 @@ type Range struct {
 	Open bool
 }
 
-// ScopeID stands for the set of ranges around a call. 0 is the empty set.
-type ScopeID uint32
-
-type scope struct {
-	outer ScopeID
-	label LabelID
+// Scope is the ranges around a call. Calls between which no range opened or
+// closed share one.
+type Scope struct {
+	// Labels are distinct, outermost first.
+	Labels []LabelID
+	// lender is the thread whose ranges were borrowed, or the caller itself.
+	lender recording.ThreadID
 }
 
 // maxScopeDepth bounds the cost of a thread that keeps thousands of ranges open.
 // Beyond it, a call counts for the outermost and the innermost half.
 const maxScopeDepth = 64
 
-// Ranges yields the distinct labels in a scope, innermost first.
-func (t *Timeline) Ranges(s ScopeID) iter.Seq[LabelID] {
-	return func(yield func(LabelID) bool) {
-		for at := s; at != 0 && yield(t.scopes[at].label); {
-			at = t.scopes[at].outer
-		}
-	}
-}
+// libraryDomain matches the domains in which NVIDIA's libraries open ranges, on
+// whatever thread calls them.
+var libraryDomain = regexp.MustCompile(`(?i)^(cccl|cub|thrust|nccl|nvshmem|cu(blas|dnn|fft|file|rand|solver|sparse|tensor).*)$`)
 
 type openRange struct {
 	label  LabelID
@@ -52,7 +51,7 @@ type openRange struct {
 
 type threadRanges struct {
 	open    []openRange // in the order of their starts
-	scope   ScopeID     // with what it borrows
+	scope   *Scope      // with what it borrows
 	version uint64      // the process's, when scope was worked out
 }
 
@@ -64,11 +63,13 @@ type processRanges struct {
 }
 
 func (t *Timeline) label(m *recording.Marker) LabelID {
-	label := Label{t.f.Strings[m.Domain], t.f.Strings[m.Name]}
+	label := Label{Domain: t.f.Strings[m.Domain], Name: t.f.Strings[m.Name]}
 	id, ok := t.labelIDs[label]
 	if !ok {
 		id = LabelID(len(t.Labels))
-		t.labelIDs[label], t.Labels = id, append(t.Labels, label)
+		t.labelIDs[label] = id
+		label.ofLibrary = label.Domain != "" && libraryDomain.MatchString(label.Domain)
+		t.Labels = append(t.Labels, label)
 	}
 	return id
 }
@@ -120,7 +121,7 @@ func (t *Timeline) closeRange(id recording.ThreadID, i int, end int64, open bool
 	closed := r.open[i]
 	r.open = slices.Delete(r.open, i, i+1)
 	t.rangesChanged(id, end)
-	if t.window.Has(closed.start) || closed.start < t.window.From && end > t.window.From {
+	if t.window.Overlaps(closed.start, end) {
 		t.v.Range(Range{Label: closed.label, Thread: id, Start: closed.start, End: max(end, closed.start), Open: open})
 	}
 }
@@ -153,55 +154,44 @@ func (t *Timeline) rangesChanged(id recording.ThreadID, now int64) {
 }
 
 // scopeOf returns the ranges that a call on the thread counts for now.
-func (t *Timeline) scopeOf(id recording.ThreadID) ScopeID {
-	th := &t.threads[id]
-	if p := &t.processes[th.process].ranges; th.ranges.version != p.version {
-		th.ranges.version = p.version
-		th.ranges.scope = t.extend(t.extend(0, t.borrowed(p, id)), th.ranges.open)
+func (t *Timeline) scopeOf(id recording.ThreadID) *Scope {
+	r := &t.threads[id].ranges
+	if p := &t.processes[t.threads[id].process].ranges; r.scope == nil || r.version != p.version {
+		r.version, r.scope = p.version, &Scope{lender: t.lender(p, id)}
+		if r.scope.lender != id {
+			r.scope.add(t.threads[r.scope.lender].ranges.open)
+		}
+		r.scope.add(r.open)
 	}
-	return th.ranges.scope
+	return r.scope
 }
 
-// borrowed returns another thread's ranges if this one works on its behalf, as
-// PyTorch's autograd thread does for the thread that called backward.
+// lender returns the thread on whose behalf this one works, as PyTorch's autograd
+// thread does for the thread that called backward; or else this one.
 //
-// A thread with no range of its own borrows from the one thread that has any.
-// Libraries such as CUB and NCCL open ranges in domains of their own on whatever
-// thread calls them, so those neither stop a thread from borrowing nor make the
-// choice of lender ambiguous.
-func (t *Timeline) borrowed(p *processRanges, id recording.ThreadID) []openRange {
-	if len(p.holders) == 1 && p.holders[0] != id {
-		return t.threads[p.holders[0]].ranges.open
-	}
-	var lent []openRange
+// A thread with no range of its own borrows from the one thread that has any. A
+// library's ranges are nobody's own.
+func (t *Timeline) lender(p *processRanges, id recording.ThreadID) recording.ThreadID {
+	lender := id
 	for _, holder := range p.holders {
-		open := t.threads[holder].ranges.open
-		if !slices.ContainsFunc(open, func(r openRange) bool { return t.Labels[r.label].Domain == "" }) {
+		if !slices.ContainsFunc(t.threads[holder].ranges.open, func(r openRange) bool { return !t.Labels[r.label].ofLibrary }) {
 			continue
 		}
-		if holder == id || lent != nil {
-			return nil
+		if holder == id || lender != id {
+			return id
 		}
-		lent = open
+		lender = holder
 	}
-	return lent
+	return lender
 }
 
-func (t *Timeline) extend(s ScopeID, open []openRange) ScopeID {
+func (s *Scope) add(open []openRange) {
 	if len(open) > maxScopeDepth {
-		return t.extend(t.extend(s, open[:maxScopeDepth/2]), open[len(open)-maxScopeDepth/2:])
+		open = slices.Concat(open[:maxScopeDepth/2], open[len(open)-maxScopeDepth/2:])
 	}
 	for _, r := range open {
-		key := [2]uint32{uint32(s), uint32(r.label)}
-		inner, ok := t.scopeIDs[key]
-		if !ok {
-			inner = s // A name within itself counts once.
-			if !slices.Contains(slices.Collect(t.Ranges(s)), r.label) {
-				inner, t.scopes = ScopeID(len(t.scopes)), append(t.scopes, scope{s, r.label})
-			}
-			t.scopeIDs[key] = inner
+		if !slices.Contains(s.Labels, r.label) {
+			s.Labels = append(s.Labels, r.label)
 		}
-		s = inner
 	}
-	return s
 }

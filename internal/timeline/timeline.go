@@ -26,6 +26,11 @@ var Everything = Window{math.MinInt64, math.MaxInt64}
 // Has reports whether t is in the window.
 func (w Window) Has(t int64) bool { return w.From <= t && t < w.Until }
 
+// Overlaps reports whether a span starts in the window or runs into it.
+func (w Window) Overlaps(start, end int64) bool {
+	return w.Has(start) || start < w.From && end > w.From && w.Until > w.From
+}
+
 // Clip returns the part of the window between start and end. It may be empty.
 func (w Window) Clip(start, end int64) Window {
 	from := max(w.From, start)
@@ -39,7 +44,8 @@ func (w Window) Len() int64 { return w.Until - w.From }
 // up. Each method is called in order of time, but the methods are not in step
 // with each other. Arguments are valid only during the call.
 type Visitor interface {
-	// Work gets a nil launch if the call is not in the recording.
+	// Work also gets what started earlier and runs into the window. The launch is
+	// nil if the call is not in the recording.
 	Work(w *recording.Work, launch *Launch)
 	// Gap gets the parts of the run, within the window, in which a device ran
 	// nothing. Along with the work, they cover each device's whole time.
@@ -53,9 +59,8 @@ type Visitor interface {
 
 // Timeline is one walk over a recording.
 type Timeline struct {
-	// Labels and Scopes grow during the walk. An ID is valid once a visitor has it.
+	// Labels grows during the walk. An ID is valid once a visitor has it.
 	Labels []Label
-	scopes []scope
 
 	f       *recording.File
 	window  Window
@@ -75,7 +80,6 @@ type Timeline struct {
 	devices   []device
 	launches  launches
 	labelIDs  map[Label]LabelID
-	scopeIDs  map[[2]uint32]ScopeID
 	gap       Gap
 }
 
@@ -83,6 +87,8 @@ type process struct {
 	start, end int64
 	devices    []recording.DeviceID
 	ranges     processRanges
+	// main is the first thread, if it did anything that was recorded.
+	main *recording.ThreadID
 }
 
 type thread struct {
@@ -94,7 +100,7 @@ type thread struct {
 // New prepares a walk over part of f.
 func New(f *recording.File, window Window) *Timeline {
 	t := &Timeline{
-		f: f, window: window, scopes: []scope{{}}, labelIDs: map[Label]LabelID{}, scopeIDs: map[[2]uint32]ScopeID{},
+		f: f, window: window, labelIDs: map[Label]LabelID{},
 		threads: make([]thread, len(f.Threads)), processes: make([]process, len(f.Processes)), devices: make([]device, len(f.Devices)),
 		launches: launches{recent: make([]*recentLaunches, len(f.Processes)), older: map[launchKey]Launch{}},
 	}
@@ -106,6 +112,9 @@ func New(f *recording.File, window Window) *Timeline {
 	}
 	for i, th := range f.Threads {
 		t.threads[i].process = th.Process
+		if int(th.TID) == f.Processes[th.Process].PID {
+			t.processes[th.Process].main = new(recording.ThreadID(i))
+		}
 	}
 	t.findDevices()
 	return t
@@ -156,9 +165,11 @@ func (t *Timeline) visitWork(w *recording.Work) {
 		launch = t.launches.find(stream.Process, w.Correlation)
 	}
 	if w.Timing == recording.TimingValid && w.Duration >= 0 {
-		t.occupy(stream.Device, w, launch)
+		t.occupy(stream.Device, w.Start, w, launch)
+	} else if w.Timing == recording.TimingUnfinished {
+		t.occupyUnfinished(stream.Device, w, launch)
 	}
-	if t.window.Has(w.Start) {
+	if t.window.Overlaps(w.Start, w.Start+w.Duration) {
 		t.v.Work(w, launch)
 	}
 }

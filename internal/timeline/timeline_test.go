@@ -35,12 +35,14 @@ func walk(t interface{ Fatal(...any) }, f *recording.File, w Window) *notes {
 }
 
 func (n *notes) Work(w *recording.Work, launch *Launch) {
-	n.starts = append(n.starts, w.Start)
+	if n.window.Has(w.Start) {
+		n.starts = append(n.starts, w.Start)
+	}
 	scope := "no launch"
 	if launch != nil {
 		var names []string
-		for label := range n.Ranges(launch.Scope) {
-			names = slices.Insert(names, 0, n.Labels[label].Name)
+		for _, label := range launch.Scope.Labels {
+			names = append(names, n.Labels[label].Name)
 		}
 		scope = strings.Join(names, "/")
 	}
@@ -51,7 +53,7 @@ func (n *notes) Gap(g *Gap) {
 	n.idle[g.Device] += g.Len()
 	sum := int64(0)
 	for _, s := range g.Shares {
-		name := []string{"host", "in", "call", "overhead", "queued", "startup", "no client", "unknown"}[s.Cause.Kind]
+		name := []string{"host", "in", "call", "overhead", "queued", "startup", "no client", "unfinished", "unknown"}[s.Cause.Kind]
 		switch s.Cause.Kind {
 		case CauseHostInRange:
 			name += " " + n.Labels[s.Cause.ID].Name
@@ -218,16 +220,43 @@ func TestGapsAreSplitByWhatTheLaunchingThreadDid(t *testing.T) {
 }
 
 func TestAGapWithVeryManyCallsIsExactInBoundedMemory(t *testing.T) {
-	s := sketch.New(1)
+	s := sketch.New(2)
 	const calls = 20 * maxHistory
 	s.Kernel("a", s.Launch(0, 0), 0, 10*calls)
+	s.Device = 1 // idle throughout, so that the whole history is needed
+	s.Kernel("elsewhere", s.Launch(0, 0), 0, 0)
+	s.Device = 0
 	for i := range int64(2 * calls) {
-		s.Call([]string{"even", "odd"}[i%2], recording.CallAllocate, 10*i, 1+i%2)
+		s.Call([]string{"while busy", "while idle"}[i/calls], recording.CallAllocate, 10*i, 1+i/calls)
 	}
 	s.Kernel("b", s.Launch(20*calls, 0), 20*calls, 1)
 	n := walk(t, s.Open(t, 20*calls+1), Everything)
-	same(t, n.causes, map[string]int64{"even": calls / 2, "odd": calls, "host": 10*calls - calls/2 - calls})
+	same(t, n.causes, map[string]int64{"while busy": calls, "while idle": 2 * 2 * calls, "host": 8*calls + 17*calls + 1})
 	if kept := cap(n.threads[0].history.stretches); kept > 4*maxHistory {
 		t.Errorf("%d stretches are kept", kept)
 	}
+}
+
+func TestALibrarysRangesAreNobodysOwn(t *testing.T) {
+	s := sketch.New(1)
+	s.TID = 2
+	s.Push("NCCL", "init", 1)
+	s.TID = 1
+	s.Kernel("unrelated", s.Launch(2, 1), 10, 1)
+	s.Push("app", "train", 3)
+	s.TID = 2
+	s.Kernel("worker", s.Launch(4, 1), 11, 1)
+	same(t, walk(t, s.Open(t, 20), Everything).scopes, map[string]string{"unrelated": "", "worker": "train/init"})
+}
+
+func TestAWorkersIdleTimeIsPutDownToTheThreadItWorksFor(t *testing.T) {
+	s := sketch.New(1)
+	s.TID = 100 // the main thread
+	s.Push("", "backward", 0)
+	s.Pop("", 200)
+	s.Push("", "save", 200)
+	s.Call("free", recording.CallAllocate, 300, 50)
+	s.TID = 2
+	s.Kernel("a", s.Launch(95, 5), 100, 100)
+	same(t, walk(t, s.Open(t, 600), Everything).causes, map[string]int64{"in backward": 95, "cudaLaunchKernel": 5, "in save": 350, "free": 50})
 }

@@ -148,7 +148,7 @@ func (r *result) nvtx(name string) report.Range {
 			return n
 		}
 	}
-	return report.Range{GPUNs: new(int64(0))}
+	return report.Range{GPUNs: new(int64(0)), Kernels: new(int64(0))}
 }
 
 func (r *result) launches() (n int64) {

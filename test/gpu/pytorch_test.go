@@ -69,7 +69,7 @@ torch.cuda.synchronize()`
 	t.Run("torch.profiler later", func(t *testing.T) {
 		r := open(t, "kineto")
 		contains(t, fmt.Sprint(r.Warnings), "wattwarp has it")
-		between(t, "kernels", r.nvtx("decode").Kernels, 15*100, 15*1000)
+		between(t, "kernels", *r.nvtx("decode").Kernels, 15*100, 15*1000)
 		checkCausality(t, r)
 	})
 	t.Run("torch.profiler first", func(t *testing.T) {
@@ -83,6 +83,6 @@ torch.cuda.synchronize()`
 	})
 	t.Run("forked workers", func(t *testing.T) {
 		r := open(t, "workers").whole()
-		equal(t, "processes and kernels", fmt.Sprint(len(r.Processes), r.nvtx("batch").Kernels), "1 10")
+		equal(t, "processes and kernels", fmt.Sprint(len(r.Processes), *r.nvtx("batch").Kernels), "1 10")
 	})
 }

@@ -121,7 +121,7 @@ func TestTruth(t *testing.T) {
 				inPhase += int64(launches)
 			}
 		}
-		equal(t, "kernels in "+phases[i], r.nvtx(phases[i]).Kernels, inPhase)
+		equal(t, "kernels in "+phases[i], *r.nvtx(phases[i]).Kernels, inPhase)
 	}
 	for _, kernel := range []string{"stream_copy", "fma_chain", "one_warp"} {
 		equal(t, kernel, r.kernel(kernel).Launches, max(want[kernel], 1))
@@ -150,7 +150,7 @@ func checkHold(t *testing.T, name string, seconds float64, flags ...string) {
 	r := record(t, name, 0, bin("hold", fmt.Sprint(seconds)), flags...)
 	t.Log(r.Processes)
 	between(t, "the long kernel's seconds", float64(r.whole().kernel("hold").TotalNs)/1e9, seconds*0.999, seconds*1.001+0.002)
-	equal(t, "launches", fmt.Sprint(r.kernel("hold").Launches, r.kernel("beside").Launches, r.kernel("behind").Launches, r.nvtx("replay").Kernels), "1 500 1 30")
+	equal(t, "launches", fmt.Sprint(r.kernel("hold").Launches, r.kernel("beside").Launches, r.kernel("behind").Launches, *r.nvtx("replay").Kernels), "1 500 1 30")
 	shape := r.kernel("beside").Shape
 	equal(t, "shape", fmt.Sprint(shape.Grid, shape.Block, shape.SharedBytes, shape.Registers > 0), "[2 3 4] [8 4 2] 1024 true")
 	for _, c := range r.Copies {

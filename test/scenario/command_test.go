@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 	"unicode"
 	"unicode/utf8"
 
@@ -110,7 +111,7 @@ func TestWrongUsageExits2(t *testing.T) {
 		"record --buffer-size much true":   "such as 256MiB",
 		"record --device first true":       "neither a CUDA index nor a UUID",
 		"report --format xml":              "table, json, csv",
-		"report --by thread":               "kernel, range",
+		"report --by thread":               "kernel, graph, range",
 		"report --from soon":               "such as 1.5s",
 		"report --from 2 --until 1 run.ww": "is not after",
 		"report --kernel f( run.ww":        "regular expression",
@@ -159,4 +160,14 @@ func TestReportRefusesWhatIsNoRecording(t *testing.T) {
 		t.Error(err)
 	}
 	h.reportOf("cut.ww").launches("k", 1).warns("cut short")
+}
+
+func TestWorkThatCrossesAWindowsEdge(t *testing.T) {
+	h := newHost(t)
+	from := time.Duration(h.trace("device 0 push step kernel tiny 1 1000000 kernel long 1 999000000 mark launched pop sync").Marks[0].FirstNs) + 10*time.Millisecond
+	window := []string{"--from", from.String(), "--until", (from + 100*time.Millisecond).String()}
+	r := h.report(window...)
+	equal(t, "busy and the range's GPU time", fmt.Sprint(*r.Devices[0].BusyNs, *r.nvtx("step").GPUNs), "100000000 100000000")
+	h.wattwarp(append([]string{"report"}, window...)...).prints("1 launch crosses an edge")
+	h.wattwarp("report", "--kernel", "tiny").prints("tiny 1 1.00 ms 0.1%")
 }

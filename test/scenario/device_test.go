@@ -186,7 +186,7 @@ func TestDemoRecordsTheBuiltInWorkload(t *testing.T) {
 	h := newHost(t, plain, "FAKE_GPUS=h100,h100")
 	h.wattwarp("demo", "-o", "run.ww", "--device", "1").exits(0).says("on GPU 1", "wrote run.ww").prints("stream_copy", "fma_chain", "one_warp", "host to device")
 	r := h.report().clean()
-	equal(t, "kernels in a range", r.nvtx("memory").Kernels, r.kernel("stream_copy").Launches)
+	equal(t, "kernels in a range", *r.nvtx("memory").Kernels, r.kernel("stream_copy").Launches)
 	equal(t, "device", r.Devices[0].UUID, uuid(1))
 }
 

@@ -21,7 +21,7 @@ func TestAnAbruptEndKeepsItsStatusAndItsKernels(t *testing.T) {
 				h.record(app("push open kernel k 1000 1000 sync sleep 600 "+ending), "--cupti", fakes.CUPTI(release)).exits(status).says("last 250 ms")
 				r := h.report().launches("k", 1000).warns("without handing over")
 				equal(t, "complete", r.Complete, false)
-				equal(t, "kernels in the range that never closed", r.nvtx("open").Kernels, 1000)
+				equal(t, "kernels in the range that never closed", *r.nvtx("open").Kernels, 1000)
 			})
 		}
 	}
@@ -35,6 +35,11 @@ func TestAHungKernelIsNamed(t *testing.T) {
 	r := h.report().launches("tick", 1000).launches("side", 50).launches("stall", 0).warns("1 launch was still queued or running", "stall")
 	equal(t, "lost", r.Lost, report.Lost{UnfinishedLaunches: 1})
 	equal(t, "unfinished", r.kernel("stall").Unfinished, 1)
+	d := r.Devices[0]
+	between(t, "time that is not called idle", d.UnfinishedNs, 890e6, r.WallNs)
+	equal(t, "all the time", *d.BusyNs+*d.IdleNs+d.UnfinishedNs, r.WallNs)
+	equal(t, "lost, in a window", h.report("--until", "1ms").Lost, r.Lost)
+	h.record(app(hang), "-q").exits(0).says("still queued or running", "stall")
 }
 
 func TestAHungKernelHoldsBackLittleWithoutPeeking(t *testing.T) {
@@ -82,7 +87,7 @@ func TestKillingEverythingLeavesAFileThatOpens(t *testing.T) {
 	r := h.report().launches("k", 1000).warns("unfinished: wattwarp was killed")
 	equal(t, "complete", r.Complete, false)
 	equal(t, "status", r.Run.ExitStatus, nil)
-	equal(t, "range", r.nvtx("open").Kernels, 1000)
+	equal(t, "range", *r.nvtx("open").Kernels, 1000)
 	equal(t, "watts", *r.Devices[0].PeakPowerW, 100)
 }
 

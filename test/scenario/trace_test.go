@@ -68,7 +68,7 @@ func TestManyThreadsLoseAndRepeatNothing(t *testing.T) {
 	}
 	r := h.trace(script+"join").clean().launches("tick", 200_000)
 	for i := range 4 {
-		equal(t, "kernels in the thread's range", r.nvtx(fmt.Sprint("t", i)).Kernels, 50_000)
+		equal(t, "kernels in the thread's range", *r.nvtx(fmt.Sprint("t", i)).Kernels, 50_000)
 	}
 }
 
@@ -76,8 +76,8 @@ func TestGraphKernelsAreTiedToTheirLaunchAndRange(t *testing.T) {
 	h := newHost(t)
 	const script = "push capture capture 100 pop push a graph tick 100 30 1000 pop push b graph tick 100 20 1000 pop sync"
 	r := h.trace(script).clean().launches("tick", 5000)
-	equal(t, "kernels while capturing", r.nvtx("capture").Kernels, 0)
-	equal(t, "kernels in a", r.nvtx("a").Kernels, 3000)
+	equal(t, "kernels while capturing", *r.nvtx("capture").Kernels, 0)
+	equal(t, "kernels in a", *r.nvtx("a").Kernels, 3000)
 	equal(t, "GPU time of b", *r.nvtx("b").GPUNs, 2_000_000)
 	nodes, launches := map[uint64]bool{}, map[uint32]bool{}
 	for _, w := range rows[recording.Work](h, h.open()) {
@@ -91,7 +91,9 @@ func TestGraphKernelsAreTiedToTheirLaunchAndRange(t *testing.T) {
 	equal(t, "whole launches", r.Graphs[0].Launches, 50)
 	equal(t, "busy", *r.Devices[0].BusyNs, 5_000_000)
 	equal(t, "GPU time of b", *r.nvtx("b").GPUNs, 2_000_000)
+	equal(t, "kernels hidden in b", r.nvtx("b").Kernels, nil)
 	h.wattwarp("report").prints("WHOLE GRAPH")
+	h.wattwarp("report", "--format", "csv").says("--by graph")
 }
 
 func TestTheProgramsMemoryStaysFlat(t *testing.T) {
@@ -155,11 +157,11 @@ func TestWorkFollowsItsLaunchCall(t *testing.T) {
 		pop push late sync pop
 		start async thread kernel helper 3 1000 end done join kernel outside 1 1000 sync
 		pushw pop pop`).clean()
-	equal(t, "a range that closed before its kernels ran", r.nvtx("early").Kernels, 31)
-	equal(t, "a range in which they ran", r.nvtx("late").Kernels, 0)
-	equal(t, "a worker's own range", r.nvtx("own").Kernels, 5)
-	equal(t, "a library's range", fmt.Sprint(r.nvtx("sort").Domain, r.nvtx("sort").Kernels), "CCCL1")
-	equal(t, "a range that ends on another thread", r.nvtx("async").Kernels, 3)
+	equal(t, "a range that closed before its kernels ran", *r.nvtx("early").Kernels, 31)
+	equal(t, "a range in which they ran", *r.nvtx("late").Kernels, 0)
+	equal(t, "a worker's own range", *r.nvtx("own").Kernels, 5)
+	equal(t, "a library's range", fmt.Sprint(r.nvtx("sort").Domain, *r.nvtx("sort").Kernels), "CCCL1")
+	equal(t, "a range that ends on another thread", *r.nvtx("async").Kernels, 3)
 	equal(t, "a wide name", r.nvtx("wide é世😀").Count, 1)
 }
 
@@ -167,7 +169,7 @@ func TestEveryRangeMayHaveItsOwnName(t *testing.T) {
 	r := newHost(t).trace("push all numbered 40000 kernel k 1 1000 pop sync").clean()
 	equal(t, "ranges", len(r.Ranges), 40_001)
 	equal(t, "the last", r.nvtx("request 39999").Count, 1)
-	equal(t, "the first", r.nvtx("all").Kernels, 1)
+	equal(t, "the first", *r.nvtx("all").Kernels, 1)
 }
 
 func TestIdleTimeIsPutDownToTheHost(t *testing.T) {
