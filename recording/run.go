@@ -50,10 +50,11 @@ type Ending string
 
 // The endings. Only EndingClean vouches for the process's last records.
 const (
-	EndingClean    Ending = "clean"    // it handed over everything, then exited
-	EndingAbrupt   Ending = "abrupt"   // a signal, _exit or exec
-	EndingDetached Ending = "detached" // it outlived the command
-	EndingCorrupt  Ending = "corrupt"  // its transport buffer was overwritten
+	EndingClean     Ending = "clean"     // it handed over everything, then exited
+	EndingAbrupt    Ending = "abrupt"    // a signal, _exit or exec
+	EndingDetached  Ending = "detached"  // it outlived the command
+	EndingDisplaced Ending = "displaced" // another profiler took CUPTI over
+	EndingCorrupt   Ending = "corrupt"   // its transport buffer was overwritten
 )
 
 // DeviceID indexes [File.Devices].

@@ -29,7 +29,7 @@ type Timing uint8
 // The states of timing.
 const (
 	TimingValid      Timing = 0
-	TimingInvalid    Timing = 1 // CUPTI gave zero or absurd times
+	TimingInvalid    Timing = 1 // CUPTI gave no times, or absurd ones
 	TimingUnfinished Timing = 2 // queued or running when its process ended
 )
 

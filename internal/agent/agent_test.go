@@ -61,7 +61,7 @@ func TestTheObjectsKeepToThemselves(t *testing.T) {
 
 // Our names, and NVIDIA's.
 var constants = strings.Fields(`
-	MULTIPLE_SUBSCRIBERS=CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED
+	NO_MORE_RECORDS=CUPTI_ERROR_MAX_LIMIT_REACHED MULTIPLE_SUBSCRIBERS=CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED
 	KIND_MEMCPY=CUPTI_ACTIVITY_KIND_MEMCPY KIND_MEMSET=CUPTI_ACTIVITY_KIND_MEMSET KIND_DRIVER=CUPTI_ACTIVITY_KIND_DRIVER
 	KIND_RUNTIME=CUPTI_ACTIVITY_KIND_RUNTIME KIND_KERNEL=CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL KIND_OVERHEAD=CUPTI_ACTIVITY_KIND_OVERHEAD
 	KIND_PEER_COPY=CUPTI_ACTIVITY_KIND_MEMCPY2 KIND_GRAPH=CUPTI_ACTIVITY_KIND_GRAPH_TRACE
@@ -96,7 +96,7 @@ var structs = []struct{ ours, fields, revisions string }{
 		"CUpti_ActivityKernel9=0 CUpti_ActivityKernel10=130000 CUpti_ActivityKernel11=130200"},
 	{"copy", copied, "CUpti_ActivityMemcpy5=0 CUpti_ActivityMemcpy6=26"},
 	{"peer_copy", copied, "CUpti_ActivityMemcpyPtoP4=0"},
-	{"memset", placed + "node=graphNodeId bytes flags to=memoryKind", "CUpti_ActivityMemset4=0"},
+	{"memset", placed + "node=graphNodeId bytes to=memoryKind", "CUpti_ActivityMemset4=0"},
 	{"graph", placed, "CUpti_ActivityGraphTrace=0 CUpti_ActivityGraphTrace2=24"},
 	{"call", "kind start end function=cbid pid=processId tid=threadId correlation=correlationId result=returnValue", "CUpti_ActivityAPI=0"},
 	{"overhead", "kind start end overhead_kind=overheadKind object_kind=objectKind pid=objectId.pt.processId tid=objectId.pt.threadId",

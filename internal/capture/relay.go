@@ -27,8 +27,9 @@ const WitnessName = "signal-witness"
 // sameSignal is how far apart two deliveries of one signal can be.
 const sameSignal = 200 * time.Millisecond
 
-// relayed returns the signals to handle. One that is ignored, as under nohup,
-// is left so, for the command to inherit.
+// relayed returns the signals to handle. An ignored SIGHUP or SIGINT, as under
+// nohup, is left so for the command to inherit. Of any other signal, Go's runtime
+// does not tell that it was ignored.
 func relayed() []os.Signal {
 	return slices.DeleteFunc([]os.Signal{
 		syscall.SIGHUP, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM, syscall.SIGUSR1, syscall.SIGUSR2,

@@ -60,15 +60,15 @@ type Collector struct {
 	loops   sync.WaitGroup // accept and tick
 	serving sync.WaitGroup // one for each connection
 
-	mu       sync.Mutex
-	w        *store.Writer
-	conns    map[*net.UnixConn]bool
-	sessions []*session // those running, and those that ended a moment ago
-	devices  []*device
-	notes    map[string]bool
-	buffer   ring.Buffer
-	sawCUDA  bool
-	closed   bool // a sampler that hung may yet return
+	mu                     sync.Mutex
+	w                      *store.Writer
+	conns                  map[*net.UnixConn]bool
+	sessions               []*session // those running, and those that ended a moment ago
+	devices                []*device
+	notes                  map[string]bool
+	buffer                 ring.Buffer
+	sawCUDA, missedProcess bool
+	closed                 bool // a sampler that hung may yet return
 }
 
 // Start starts to collect from the agents that connect to listener. The run
@@ -220,6 +220,9 @@ func (c *Collector) awaitStragglers() (waited bool) {
 }
 
 func (c *Collector) explainAbsences() {
+	if c.missedProcess {
+		return // That is the reason, and has been given.
+	}
 	if !c.sawCUDA {
 		c.note(explainNoCUDA(c.run.Command))
 		return

@@ -36,7 +36,7 @@ func explainNoCUDA(command []string) string {
 	case noDriver != nil:
 		return lead + "This machine seems to have no NVIDIA driver; run `wattwarp doctor`"
 	}
-	return lead + "Either the program does not use the GPU, or it clears its environment, or the work runs outside this process tree " +
+	return lead + "Either the program does not use the GPU, or it clears its environment, or the command did not wait for it, or the work runs outside this process tree " +
 		"(in a container or on a Ray cluster, say): then put `wattwarp record` inside"
 }
 

@@ -76,7 +76,11 @@ func (c *Collector) serve(conn *net.UnixConn) {
 	l := link{conn}
 	s, err := c.welcome(l)
 	if err != nil {
+		if c.stopped() {
+			err = errors.New("it started as the command ended; make the command wait for its children")
+		}
 		c.Note(fmt.Sprintf("a process was not recorded: %v", err))
+		c.locked(func() { c.missedProcess = true })
 		return
 	}
 	defer c.locked(s.end)
@@ -87,10 +91,12 @@ func (c *Collector) serve(conn *net.UnixConn) {
 	}
 	s.update(func(p *recording.Process) { p.CUDA, c.sawCUDA = true, true })
 	if err := c.instruct(l, s, cuda.Version(m.Value)); err != nil {
-		c.Note(fmt.Sprintf("%s was not traced: it ended, or gave up waiting for wattwarp, while CUDA started", s.program()))
+		c.Note(fmt.Sprintf("%s was not traced: while CUDA started, it or the command ended, or it gave up waiting for wattwarp", s.program()))
+		c.locked(func() { c.missedProcess = true })
 		return
 	}
 	_, _ = l.receive(0) // Nothing more comes; this returns when either side closes.
+	s.outlast()
 }
 
 func (c *Collector) welcome(l link) (*session, error) {
@@ -112,7 +118,6 @@ func (c *Collector) welcome(l link) (*session, error) {
 		PID: pid, Name: cmp.Or(strings.TrimSpace(string(name)), "a process"), Rank: Rank(cupti.TargetOf(pid).Getenv), Start: start,
 	}
 	if err := l.send(wire.Welcome, uint32(len(r.Chunks)), "", unix.UnixRights(int(memory.Fd()))); err != nil {
-		c.locked(func() { c.sawCUDA = true }) // At least, the lack of CUDA is not the reason.
 		return nil, errors.Join(errors.New("wattwarp was stalled for longer than the 2 s that a program waits for it"), r.Close())
 	}
 	var s *session

@@ -16,7 +16,7 @@ import (
 const afterlife = int64(3 * time.Second)
 
 // session is one process. Its methods need the collector's lock, but for update,
-// pid and program.
+// outlast, pid and program.
 type session struct {
 	c       *Collector
 	id      recording.ProcessID
@@ -34,6 +34,7 @@ type session struct {
 	cuptiDropped uint64
 	rejected     uint64
 	corrupt      bool
+	displaced    bool
 
 	// Most records are on the same stream and thread as the one before.
 	lastStream   [3]uint32
@@ -121,6 +122,14 @@ func (s *session) running() bool {
 	return err == nil && !strings.HasPrefix(state, "Z") && !strings.HasPrefix(state, "X")
 }
 
+// outlast returns once the process is done with the shared memory, which is later
+// than the socket's end if the program closed its descriptors.
+func (s *session) outlast() {
+	for !s.c.stopped() && s.ring.Shared.Finished.Load() == 0 && s.ring.MappedBy(s.pid()) {
+		time.Sleep(10 * drainPeriod)
+	}
+}
+
 func (s *session) forgotten() bool { return s.ring == nil && clock.Now()-s.process.End > afterlife }
 
 // end takes the last records once the socket has closed.
@@ -132,6 +141,8 @@ func (s *session) end() {
 	switch {
 	case s.corrupt:
 		s.process.Ending = recording.EndingCorrupt
+	case s.displaced:
+		s.process.Ending = recording.EndingDisplaced
 	case finished || !s.process.CUDA: // NVTX alone holds nothing back.
 		s.process.Ending = recording.EndingClean
 	case s.c.stopped() && s.running():

@@ -94,6 +94,7 @@ func (s *session) translateOne(l *lane, kind uint32, b []byte) bool {
 		if r == nil || l.name(r.Name) == nil {
 			return false
 		}
+		s.displaced = s.displaced || r.Kind == wire.TakenOver
 		s.c.note(explainProblem(r, l.name(r.Name).text, s.program()))
 		return true
 	}

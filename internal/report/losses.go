@@ -81,6 +81,7 @@ func (b *builder) describeEndings() {
 	}{
 		{recording.EndingAbrupt, "ended by a signal, _exit or exec without handing over the last records: about the last 250 ms may be missing"},
 		{recording.EndingDetached, "outlived the command, and the rest was not recorded; make the command wait for its children"},
+		{recording.EndingDisplaced, "stopped being traced before the end"},
 		{recording.EndingCorrupt, "overwrote wattwarp's buffer, and the rest was not recorded; look for a stray write in the program"},
 	} {
 		var who []string
@@ -109,7 +110,7 @@ func (b *builder) describeUnusable(t *tally) {
 			units.Plural(n, "launch was", "launches were"), few(t.unfinishedNames))
 	}
 	if n := b.Lost.UntimedLaunches; n > 0 {
-		b.warn("%s zero or impossible times from CUPTI: counted, but left out of every duration", units.Plural(n, "launch has", "launches have"))
+		b.warn("%s no usable times from CUPTI: counted, but left out of every duration", units.Plural(n, "launch has", "launches have"))
 	}
 	if t.unlinked > 0 && len(t.timeline.Labels) > 0 {
 		b.warn("%s no launch call in the recording, and so no range", units.Plural(t.unlinked, "kernel or copy has", "kernels or copies have"))

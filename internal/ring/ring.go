@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"strings"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -31,6 +32,7 @@ type Ring struct {
 	Chunks []wire.Chunk
 
 	memory  []byte
+	inode   uint64
 	cursors [wire.Lanes]cursor
 }
 
@@ -64,6 +66,10 @@ func New(size int64) (*Ring, *os.File, error) {
 		Chunks: unsafe.Slice(wire.As[wire.Chunk](memory[wire.SharedBytes:]), chunks),
 		memory: memory,
 	}
+	var info unix.Stat_t
+	if unix.Fstat(fd, &info) == nil {
+		r.inode = info.Ino
+	}
 	for lane := range r.cursors {
 		r.cursors[lane].chunk = uint32(lane)
 		r.Chunks[lane].Taken.Store(1)
@@ -79,6 +85,17 @@ func sealAndMap(fd, size int) ([]byte, error) {
 		return nil, err
 	}
 	return unix.Mmap(fd, 0, size, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
+}
+
+// MappedBy reports whether a process has the memory mapped.
+func (r *Ring) MappedBy(pid int) bool {
+	maps, _ := os.ReadFile(fmt.Sprintf("/proc/%d/maps", pid)) // One that is gone has nothing.
+	for line := range strings.Lines(string(maps)) {
+		if strings.Contains(line, "/memfd:wattwarp") && strings.Contains(line, fmt.Sprintf(" %d ", r.inode)) {
+			return true
+		}
+	}
+	return false
 }
 
 // Buffer has room, suitably aligned, for what one Read returns.

@@ -65,6 +65,7 @@ const (
 	Delivered = 0
 	Forced    = 1
 	Pending   = 2
+	Held      = 3
 )
 
 // Work is a kernel, copy, memset or whole graph.

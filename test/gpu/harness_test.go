@@ -13,6 +13,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"runtime/debug"
 	"slices"
 	"strconv"
 	"strings"
@@ -185,6 +186,14 @@ func (r *result) open() *recording.File {
 	}
 	r.t.Cleanup(func() { _ = f.Close() })
 	return f
+}
+
+// survive turns a panic, as on a figure that is null, into one failure, so that
+// the other checks still get their turn on the GPU.
+func survive(t *testing.T) {
+	if r := recover(); r != nil {
+		t.Errorf("FAILED: %v\n%s", r, debug.Stack())
+	}
 }
 
 // equal and between log what they measured, so that a run is its own record.

@@ -164,7 +164,7 @@ func BenchmarkTrivial(b *testing.B) {
 }
 
 func BenchmarkStorm(b *testing.B) {
-	s := race(b, 2**rounds+1, []contender{bare, floor, wattwarp(), wattwarp("--peek", "off"), nsys}, bin("storm", "150000"), "p5_ns", "mean_ns")
+	s := race(b, 2**rounds+1, []contender{bare, floor, wattwarp(), nsys}, bin("storm", "150000"), "p5_ns", "mean_ns")
 	between(b, "p5 over the floor's", s.median("wattwarp", "p5_ns")/s.median("floor", "p5_ns"), 0, 1.03)
 	between(b, "bytes per kernel", s.median("wattwarp", "bytes_per_kernel"), 0, 10)
 }

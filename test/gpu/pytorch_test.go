@@ -13,6 +13,7 @@ import (
 
 // Only counts are compared, so the programs run side by side.
 func TestPyTorch(t *testing.T) {
+	defer survive(t)
 	const steps, warmUp = 40, 10
 	const profilerFirst = `
 import torch
@@ -53,6 +54,7 @@ torch.cuda.synchronize()`
 		})
 	}
 	t.Run("the range holds the backward pass", func(t *testing.T) {
+		defer survive(t)
 		backward := func(r *result) (n int64) {
 			for _, k := range r.Kernels {
 				if name := strings.ToLower(k.Name); strings.Contains(name, "backward") || strings.Contains(name, "bprop") || strings.Contains(name, "radixsort") {

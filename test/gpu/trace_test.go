@@ -30,6 +30,7 @@ func TestDoctor(t *testing.T) {
 }
 
 func TestDemo(t *testing.T) {
+	defer survive(t)
 	file := out(t, "demo.ww")
 	t.Log(&start(t, bin("wattwarp", "demo", "-f", "-o", file)).exits(0).output)
 	r := reportOf(t, file).whole()
@@ -105,6 +106,7 @@ func energyCounter(t *testing.T) func() float64 {
 }
 
 func TestTruth(t *testing.T) {
+	defer survive(t)
 	joules, file := energyCounter(t), out(t, "truth.ww")
 	phases := []string{"copy:1500", "idle:300", "fma:1500", "wait:500", "copy+fma+wait:1500", "idle:200"}
 	before := joules()
@@ -163,7 +165,8 @@ func checkHold(t *testing.T, name string, seconds float64, flags ...string) {
 func checkHang(t *testing.T, name string, flags ...string) {
 	r := record(t, name, 137, bin("hold", "1.3", "kill"), flags...)
 	t.Log(r.Warnings)
-	equal(t, "finished beside the hung kernel", r.kernel("beside").Launches, 500)
+	equal(t, "launched beside the hung kernel", r.kernel("beside").Launches, 500)
+	between(t, "and left without times", r.kernel("beside").Untimed, 0, 140)
 	equal(t, "unfinished", fmt.Sprint(r.Lost.UnfinishedLaunches, r.kernel("hold").Unfinished, r.kernel("behind").Unfinished), "4 1 1")
 }
 

@@ -31,12 +31,13 @@ const hang = "capture 7 kernel tick 1000 1000 kernel stall 1 60000000000 "
 
 func TestAHungKernelIsNamed(t *testing.T) {
 	h := newHost(t)
-	h.record(app(hang + "stream 1 kernel side 50 1000 sleep 900 raise 9")).exits(137)
-	r := h.report().launches("tick", 1000).launches("side", 50).launches("stall", 0).warns("1 launch was still queued or running", "stall")
-	equal(t, "lost", r.Lost, report.Lost{UnfinishedLaunches: 1})
+	h.record(app(hang + "stream 1 kernel side 500 1000 sleep 900 raise 9")).exits(137)
+	r := h.report().launches("tick", 1000).launches("side", 500).launches("stall", 0).warns("1 launch was still queued or running", "stall", "other streams has no times")
+	equal(t, "lost", r.Lost, report.Lost{UnfinishedLaunches: 1, UntimedLaunches: r.kernel("side").Untimed})
+	between(t, "kernels that shared the hung one's buffer", r.kernel("side").Untimed, 1, 130)
 	equal(t, "unfinished", r.kernel("stall").Unfinished, 1)
 	d := r.Devices[0]
-	between(t, "time that is not called idle", d.UnfinishedNs, 890e6, r.WallNs)
+	between(t, "time that is not called idle", d.UnfinishedNs, 800e6, r.WallNs)
 	equal(t, "all the time", *d.BusyNs+*d.IdleNs+d.UnfinishedNs, r.WallNs)
 	equal(t, "lost, in a window", h.report("--until", "1ms").Lost, r.Lost)
 	h.record(app(hang), "-q").exits(0).says("still queued or running", "stall")

@@ -117,7 +117,7 @@ func TestAProgramThatReusesEveryDescriptorIsUnharmed(t *testing.T) {
 	h := newHost(t)
 	h.record(app("kernel k 3 1000 sync sleep 300 reuse-fds victim sleep 300 fork check-fds _exit 0 done join kernel k 3 1000 sync check-fds")).exits(0)
 	equal(t, "what was written to its file", h.read(h.path("victim")), "")
-	equal(t, "complete", h.report().Complete, false)
+	h.report().clean().launches("k", 6)
 }
 
 func TestAStrayWriteEndsOnlyThatProcessesRecording(t *testing.T) {

@@ -123,8 +123,12 @@ func TestALongKernelKeepsItsTimes(t *testing.T) {
 	}
 }
 
+func TestABufferMayStartWithRunningWork(t *testing.T) {
+	newHost(t).trace("kernel k 1 1000 sync sleep 250 kernel long 1 300000000 sync kernel k 100 1000 sync").clean().launches("k", 101).launches("long", 1)
+}
+
 func TestZeroAndAbsurdTimesAreCountedAndLeftOut(t *testing.T) {
-	r := newHost(t).trace("kernel k 5 1000 kernel k 2 -1 kernel k 1 -2 kernel never 1 -1 sync sleep 600").launches("k", 8).warns("4 launches have zero or impossible times")
+	r := newHost(t).trace("kernel k 5 1000 kernel k 2 -1 kernel k 1 -2 kernel never 1 -1 sync sleep 600").launches("k", 8).warns("4 launches have no usable times")
 	equal(t, "total", r.kernel("k").TotalNs, 5000)
 	equal(t, "mean", *r.kernel("k").MeanNs, 1000)
 	equal(t, "mean of what was never timed", r.kernel("never").MeanNs, nil)

@@ -104,15 +104,15 @@ bool ww_cupti_trace(uint32_t flags, const char *prefixes); // sends the RESULT
 const char *ww_traced_call(uint32_t kind, uint32_t function); // its name, or NULL if not wanted
 
 // buffers.c: the buffers that CUPTI fills.
-enum { WW_LARGE_BUFFER = 512 << 10, WW_SMALL_BUFFER = 32 << 10 };
+#define WW_INCOMPLETE 0x80000000u // in the kind of a record that CUPTI still holds; see peek.c
 struct ww_buffer {
   uint8_t *data;
   size_t size;
   struct ww_buffer *next;
   uint64_t unsent_since; // the time of the first flush that left records in it, or 0
-  // For peeking. The bitmaps have a bit for every 8 bytes of data.
-  size_t first_unsent, written;
-  uint8_t *sent, *announced;
+  // For peeking: offsets into data, and a bit for every 8 bytes of it.
+  size_t first_unsent, announced, written;
+  uint8_t sent[];
 };
 void ww_buffers_setup(bool peek);
 void ww_buffer_request(uint8_t **buffer, size_t *size, size_t *max_records);
@@ -127,5 +127,6 @@ static inline bool ww_bit(const uint8_t *bitmap, size_t offset) { return bitmap[
 // translate.c: CUPTI's records to ours. Needs the activity lane's lock.
 void ww_translate(const uint8_t *record, uint32_t kind, uint8_t state);
 bool ww_has_times(const uint8_t *record, uint32_t kind);
+uint32_t ww_stream_of(const uint8_t *record, uint32_t kind); // plus 1; 0 for what is not GPU work
 
 #endif

@@ -3,18 +3,21 @@
 // CUPTI hands a buffer back only when every record in it is complete, so one
 // unfinished kernel holds back thousands of finished ones. A forced flush would
 // get them, at the price of the times of whatever is still running. Instead the
-// agent peeks (see peek.c) or, where that is not known to work, keeps buffers
-// small so that little is held back.
+// agent keeps buffers small, so that little is held back, and peeks at that little
+// (see peek.c). Only while launches come so fast that changing buffers would slow
+// them does it use large ones, which then hold as little time.
 #include "agent.h"
 
 #include <sys/mman.h>
 
-enum { SPARES = 8 };
+enum { SMALL = 32 << 10, LARGE = 512 << 10, SPARES = 8 };
+enum { FAST_BYTES_A_TICK = 1 << 20 }; // about 40,000 launches a second
 #define COOKIE 0x7077617277747477ull
 
 static bool peeking;
 static _Atomic bool forcing;
 static bool taken_over;
+static _Atomic size_t wanted_size = SMALL, delivered_bytes;
 
 // CUPTI asks for buffers on the program's threads, which must not wait while
 // another is being translated. So these two take no lock.
@@ -27,30 +30,36 @@ void ww_buffers_setup(bool peek) {
   if (peek) ww_peek_setup();
 }
 
-static size_t bitmaps_size(size_t size) { return peeking ? 2 * size / 64 : 0; }
-
 // The data is a plain allocation of its own, because a tool that takes CUPTI's
 // callbacks over will be handed it, and will free it.
 static struct ww_buffer *new_buffer(void) {
-  size_t size = peeking ? WW_LARGE_BUFFER : WW_SMALL_BUFFER;
-  struct ww_buffer *b = calloc(1, sizeof *b + bitmaps_size(size));
+  size_t size = wanted_size;
+  struct ww_buffer *b = calloc(1, sizeof *b + size / 64);
   if (!b) return NULL;
   b->size = size;
-  b->sent = (uint8_t *)(b + 1);
-  b->announced = b->sent + bitmaps_size(size) / 2;
   if (!(b->data = calloc(1, size + sizeof(uint64_t)))) return free(b), NULL;
   *(uint64_t *)(b->data + size) = COOKIE;
   return b;
 }
 
-// Buffers are zeroed here, off the program's threads, and CUPTI is told so.
-static void recycle(struct ww_buffer *b) {
-  memset(b->data, 0, b->size);
-  memset(b->sent, 0, bitmaps_size(b->size));
-  b->unsent_since = b->first_unsent = b->written = 0;
-  for (int i = 0; i < SPARES && b; i++) b = atomic_exchange(&spares[i], b);
+static void discard(struct ww_buffer *b) {
   if (b) free(b->data);
   free(b);
+}
+
+// Buffers are zeroed here, off the program's threads, and CUPTI is told so.
+static void recycle(struct ww_buffer *b, size_t used) {
+  memset(b->data, 0, used < b->size ? used : b->size);
+  memset(b->sent, 0, b->size / 64);
+  b->unsent_since = b->first_unsent = b->announced = b->written = 0;
+  for (int i = 0; i < SPARES && b && b->size == wanted_size; i++) b = atomic_exchange(&spares[i], b);
+  discard(b);
+}
+
+static void choose_size(void) {
+  size_t size = atomic_exchange(&delivered_bytes, 0) > FAST_BYTES_A_TICK ? LARGE : SMALL;
+  if (atomic_exchange(&wanted_size, size) != size)
+    for (int i = 0; i < SPARES; i++) discard(atomic_exchange(&spares[i], NULL));
 }
 
 // A buffer is refused only when there is no memory: before 12.9 a refusal can crash CUPTI.
@@ -104,14 +113,17 @@ void ww_buffer_complete(void *context, uint32_t stream, uint8_t *data, size_t si
   struct ww_clock clock = read_clock();
   pthread_mutex_lock(&ww_activity.lock);
   struct ww_buffer *b = take_back(data);
-  if (ww_connected() && data) {
+  if (ww_connected() && used) {
     put_clock(&clock);
-    for (uint8_t *record = NULL; !ww_cupti.ActivityGetNextRecord(data, used, &record);)
-      if (!b || !peeking || !ww_bit(b->sent, (size_t)(record - data)))
+    int end;
+    for (uint8_t *record = NULL; !(end = ww_cupti.ActivityGetNextRecord(data, used, &record));)
+      if (!b || !ww_bit(b->sent, (size_t)(record - data)))
         ww_translate(record, *(uint32_t *)record, forcing ? WW_FORCED : WW_DELIVERED);
+    if (end != NV_NO_MORE_RECORDS) ww_shared->cupti_dropped++; // at least; the rest cannot be counted
   }
   pthread_mutex_unlock(&ww_activity.lock);
-  if (b) recycle(b);
+  delivered_bytes += used;
+  if (b) recycle(b, used);
 }
 
 // Freeing memory unmaps it, or puts the allocator's pointers where the first
@@ -119,7 +131,7 @@ void ww_buffer_complete(void *context, uint32_t stream, uint8_t *data, size_t si
 __attribute__((no_sanitize("address"))) static bool freed_by_another(const struct ww_buffer *b) {
   uintptr_t start = (uintptr_t)b->data & -(uintptr_t)sysconf(_SC_PAGESIZE);
   if (msync((void *)start, (uintptr_t)b->data - start + b->size + sizeof(uint64_t), MS_ASYNC) && errno == ENOMEM) return true;
-  return *(volatile uint32_t *)b->data > UINT8_MAX || *(volatile uint64_t *)(b->data + b->size) != COOKIE;
+  return (*(volatile uint32_t *)b->data & ~WW_INCOMPLETE) > UINT8_MAX || *(volatile uint64_t *)(b->data + b->size) != COOKIE;
 }
 
 static bool has_records(const struct ww_buffer *b) {
@@ -150,6 +162,7 @@ void ww_flush(bool last) {
   uint64_t start = ww_now();
   forcing = last;
   ww_cupti.ActivityFlushAll(last ? NV_FLUSH_FORCED : 0);
+  choose_size();
   size_t dropped = 0;
   if (!ww_cupti.ActivityGetNumDroppedRecords(NULL, 0, &dropped)) ww_shared->cupti_dropped += dropped;
   struct ww_clock clock = read_clock();

@@ -80,14 +80,14 @@ static bool wanted(const char *name, const char *prefixes) {
 // Before 12.5 calls cannot be enabled one by one. All are then recorded, and
 // ww_traced_call filters them.
 static int trace_calls(uint32_t domain, uint32_t kind, int (*enable_one)(uint32_t, uint8_t), const char *prefixes) {
-  int error = 0;
+  bool enabled = false;
   for (uint32_t function = 1; function < MAX_FUNCTIONS; function++) {
     const char *name = NULL;
     if (ww_cupti.GetCallbackName(domain, function, &name) || !name || !wanted(name, prefixes)) continue;
     traced[kind == NV_KIND_RUNTIME][function] = name;
-    if (enable_one && !error) error = enable_one(function, 1);
+    if (enable_one && !enable_one(function, 1)) enabled = true;
   }
-  return enable_one && !error ? 0 : ww_cupti.ActivityEnable(kind);
+  return enabled ? 0 : ww_cupti.ActivityEnable(kind);
 }
 
 const char *ww_traced_call(uint32_t kind, uint32_t function) {

@@ -140,8 +140,10 @@ void ww_disconnect(void) {
   if (fd_is_ours()) shutdown(fd, SHUT_RDWR);
 }
 
+// If the program has closed the socket, there is no telling. The agent carries
+// on, and at worst fills a buffer that nobody reads.
 bool ww_collector_alive(void) {
   struct pollfd p = {.fd = fd, .events = POLLRDHUP};
-  if (!fd_is_ours() || (poll(&p, 1, 0) > 0 && p.revents)) ww_disconnect();
+  if (fd_is_ours() && poll(&p, 1, 0) > 0 && p.revents & (POLLRDHUP | POLLHUP)) ww_disconnect();
   return ww_connected();
 }

@@ -11,6 +11,7 @@
 #include <stdint.h>
 
 enum {
+  NV_NO_MORE_RECORDS = 12,
   NV_MULTIPLE_SUBSCRIBERS = 39,
 
   NV_KIND_MEMCPY = 1,
@@ -87,7 +88,7 @@ struct nv_memset {
   uint32_t kind, skip0;
   uint64_t bytes, start, end;
   uint32_t device, context, stream, correlation;
-  uint16_t flags, to;
+  uint16_t skip1, to;
   uint8_t skip2[12];
   uint64_t node;
   uint32_t graph;

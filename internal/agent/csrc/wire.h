@@ -123,7 +123,9 @@ enum ww_work_kind { WW_KERNEL = 1, WW_COPY = 2, WW_MEMSET = 3, WW_GRAPH = 4 };
 enum ww_work_state {
   WW_DELIVERED = 0,
   WW_FORCED = 1,  // delivered by the last flush, so zero times mean that it had not ended
-  WW_PENDING = 2, // seen waiting in a buffer; it comes again if it ends
+  // These two were seen in a buffer that CUPTI holds, and come again if it hands that back.
+  WW_PENDING = 2, // queued or running
+  WW_HELD = 3,    // perhaps over, but without times until the pending work is
 };
 
 struct ww_work {

@@ -1,6 +1,7 @@
 // The fake CUPTI, built once for each VERSION. Like the real one it gives a record
-// its place in a buffer at the launch, leaves its kind zero until it is complete,
-// and holds back every buffer that has an incomplete record in it.
+// its place in a buffer at the launch, sets the top bit of its kind until it is
+// complete, completes a buffer's records in order, and holds back every buffer that
+// has an incomplete record in it.
 //
 //   FAKE_CUPTI_DROP=N      drop every Nth record, and count it
 //   FAKE_CUPTI_OWN_CLOCK=N refuse the timestamp callback, and use a clock that runs
@@ -58,7 +59,7 @@ struct waiting {
   struct buffer *buffer;
   uint8_t *record;
   uint32_t kind;
-  uint64_t start, end; // on the host's clock; end is 0 for a call in progress
+  uint64_t start, end; // on the host's clock
   int64_t ns;
   struct waiting *next;
 };
@@ -99,8 +100,10 @@ static void set_times(struct waiting *w, uint64_t start, uint64_t end) {
 static void finish_work(bool forced) {
   uint64_t t = now();
   struct waiting **at = &work;
+  struct buffer *blocked = NULL;
   for (struct waiting *w; (w = *at);) {
-    if (w->end > t && !forced) {
+    if ((w->end > t || w->buffer == blocked) && !forced) {
+      blocked = w->buffer;
       at = &w->next;
       continue;
     }
@@ -179,6 +182,7 @@ static void on_work(const struct fake_work *w) {
   struct waiting reserved = reserve(w->kind);
   if (reserved.record) {
     describe(reserved.record, w);
+    __atomic_store_n((uint32_t *)reserved.record, w->kind | 1u << 31, __ATOMIC_RELEASE);
     reserved.start = w->start, reserved.end = w->end, reserved.ns = w->ns;
     *work_end = memcpy(malloc(sizeof reserved), &reserved, sizeof reserved);
     work_end = &(*work_end)->next;
