@@ -20,7 +20,8 @@ import (
 //go:embed kernels.ptx
 var kernels string
 
-// Recording is a real recording of workloads/gpt.py train.
+// Recording holds real measurements of workloads/gpt.py train. Its Run.Writer says
+// how they were taken.
 //
 //go:embed gpt-train.ww
 var Recording []byte

@@ -3,6 +3,7 @@
 package grid
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/mattn/go-runewidth"
@@ -120,12 +121,12 @@ func (p *Page) Table(header []string, rows [][]string) {
 	}
 }
 
-// shortenApart shortens each text. Those that would then look alike show where
-// they first differ instead.
+// shortenApart cuts the end off each text that is too wide. Those that would then
+// look alike give up some of their start, to show where they first differ.
 func shortenApart(texts []string, width int) []string {
 	short, alike := make([]string, len(texts)), map[string][]int{}
 	for i, text := range texts {
-		short[i] = shorten(text, width)
+		short[i] = measure.Truncate(text, width, "…")
 		alike[short[i]] = append(alike[short[i]], i)
 	}
 	for _, group := range alike {
@@ -137,21 +138,25 @@ func shortenApart(texts []string, width int) []string {
 			}
 			common = common[:n]
 		}
-		if len(common) == len([]rune(texts[group[0]])) {
+		if !slices.ContainsFunc(group, func(i int) bool { return texts[i] != texts[group[0]] }) {
 			continue
 		}
-		head := measure.Truncate(string(common), width/4, "")
-		skip := len(string(common[:max(len(common)-width/4, 0)]))
-		for _, i := range group {
-			if short[i] = measure.Truncate(texts[i], width, "…"); skip > len(head) {
-				short[i] = measure.Truncate(head+"…"+texts[i][skip:], width, "…")
+		// The rest starts with the word in which they differ, unless that is long.
+		from := max(len(common)-width/6, 0)
+		for n := from; n < len(common); n++ {
+			if strings.ContainsRune("_ /<", common[n]) {
+				from = n + 1
 			}
+		}
+		for _, i := range group {
+			rest := measure.Truncate(texts[i][len(string(common[:from])):], width/2, "…")
+			short[i] = measure.Truncate(string(common[:from]), width-1-measure.StringWidth(rest), "") + "…" + rest
 		}
 	}
 	return short
 }
 
-// shorten cuts the middle out of s: names that start alike tend to end differently.
+// shorten cuts the middle out of s.
 func shorten(s string, width int) string {
 	total := measure.StringWidth(s)
 	if total <= width {

@@ -6,11 +6,11 @@ import (
 	"testing"
 )
 
-func TestNamesThatDifferOnlyInTheMiddleStayApart(t *testing.T) {
+func TestNamesThatDifferOnlyLateStayApart(t *testing.T) {
 	got := shortenApart([]string{
-		"cudnn_sdpa_sm90_flash_bprop_wgmma_f16_kernel0_0", "cudnn_sdpa_sm90_flash_fprop_wgmma_f16_kernel0_0", "a_long_name_that_is_like_no_other_one", "short",
+		"gemm_sm90_256x128_64x4_1x2_h_coop_NNT", "gemm_sm90_256x128_64x4_1x2_h_coop_bias_TNT_and_more", "a_long_name_that_is_like_no_other_one", "short",
 	}, 28)
-	want := []string{"cudnn_s…_flash_bprop_wgmma_…", "cudnn_s…_flash_fprop_wgmma_…", "a_long_name_that…o_other_one", "short"}
+	want := []string{"gemm_sm90_256x128_64x4_1…NNT", "gemm_sm90_256…bias_TNT_and_…", "a_long_name_that_is_like_no…", "short"}
 	if !slices.Equal(got, want) {
 		t.Errorf("got %q", got)
 	}

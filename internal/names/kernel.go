@@ -28,7 +28,7 @@ var (
 		`void|bool|char|short|int|long|float|double|unsigned|signed|const|true|false|operator|lambda|auto|` +
 		`u?int\d+_t|\w*(half|bfloat16)(2|_t)?|(__nv_)?(float|fp)\d(_e\w+)?|complex|array|tuple|pair|scalar|tensor|tensoriterator\w*|` +
 		`\w*offsetcalculator|(load|store)with\w*|gpu_kernel\w*|\w*wrapper\w*|[ab]?unaryfunctor|binaryfunctor|reduceop|` +
-		`decltype|opaquetype|use_default|\w*tilestate|\w*metadata|\w*policy\w*|\w*_iterator|\w*params|\w*traits|integral_constant|\w?)$`)
+		`decltype|opaquetype|use_default|\w*decomposer_t|\w*tilestate|\w*metadata|\w*policy\w*|\w*_iterator|\w*params|\w*traits|integral_constant|\w?)$`)
 )
 
 // Short returns a brief name for a demangled kernel: its own name without

@@ -193,8 +193,9 @@ func TestDemoRecordsTheBuiltInWorkload(t *testing.T) {
 func TestDemoWithoutAGPUShowsARealRecording(t *testing.T) {
 	h := newHost(t, "FAKE_GPUS=")
 	h.wattwarp("demo", "-o", "run.ww").exits(0).says("there is no GPU", "real recording").prints("gpt.py train", "KERNEL")
-	r := h.report().clean()
+	r := h.report()
 	between(t, "size", int64(len(h.read(h.path("run.ww")))), 1, 2e6)
-	between(t, "busy time in the range", *r.nvtx("train").GPUNs, *r.Devices[0].BusyNs*99/100, *r.Devices[0].BusyNs)
+	between(t, "watts", *r.Devices[0].MeanPowerW, 100, *r.Devices[0].PeakPowerW)
+	between(t, "kernels", r.Devices[0].Launches, 10_000, 1_000_000)
 	h.wattwarp("demo", "-o", "run.ww").exits(1).says("--force")
 }

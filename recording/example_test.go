@@ -1,0 +1,29 @@
+package recording_test
+
+import (
+	"fmt"
+	"log"
+
+	"github.com/wattwarp/wattwarp/recording"
+)
+
+// This finds the longest kernel in a recording of a training run.
+func ExampleRows() {
+	f, err := recording.Open("../internal/demo/gpt-train.ww")
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer f.Close()
+
+	var longest recording.Work
+	for w, err := range recording.Rows[recording.Work](f) {
+		if err != nil {
+			log.Fatal(err)
+		}
+		if f.Ops[w.Op].Kind == recording.OpKernel && w.Duration > longest.Duration {
+			longest = w
+		}
+	}
+	fmt.Printf("%.5s...\n", f.Strings[f.Ops[longest.Op].Name])
+	// Output: nvjet...
+}
