@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"runtime/debug"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -65,7 +66,7 @@ func newRoot() *cobra.Command {
 	root := &cobra.Command{
 		Use:   "wattwarp",
 		Short: "Profile CUDA programs: where the time and the energy go",
-		Long: `wattwarp runs an unmodified CUDA program and says where its time and energy went.
+		Long: `wattwarp runs an unmodified CUDA program and says where time and energy went.
 
   wattwarp record -- python train.py
   wattwarp report`,
@@ -73,6 +74,8 @@ func newRoot() *cobra.Command {
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
+	wrapped := fmt.Sprintf(".FlagUsagesWrapped %d", newPage(os.Stdout).Width)
+	root.SetUsageTemplate(strings.ReplaceAll(root.UsageTemplate(), ".FlagUsages", wrapped))
 	root.AddCommand(newRecord(), newReport(), newDoctor(), newDemo(), newProbe(), newWorkload())
 	return root
 }

@@ -15,8 +15,8 @@ func newDoctor() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "doctor",
 		Short: "Show what works on this machine, and how to mend the rest",
-		Long: `Show NVIDIA's libraries and each GPU, and whether tracing, power, counter sampling
-and range profiling work on it, with the reason and the remedy where not.
+		Long: `Show NVIDIA's libraries and each GPU, and whether tracing, power, counter
+sampling and range profiling work on it, with the reason and remedy where not.
 
 It finds out by trying: it runs one short kernel on each GPU. It exits 1 if
 recording cannot work.`,

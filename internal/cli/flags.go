@@ -34,12 +34,12 @@ func choiceFlag[T ~string](cmd *cobra.Command, value *T, name, usage string, cho
 	for i, c := range choices {
 		words[i] = string(c)
 	}
-	cmd.Flags().Var(&parsed{strings.Join(words, "|"), string(*value), func(text string) error {
+	cmd.Flags().Var(&parsed{"word", string(*value), func(text string) error {
 		if *value = T(strings.ToLower(strings.TrimSpace(text))); !slices.Contains(choices, *value) {
 			return fmt.Errorf("the choices are %s", strings.Join(words, ", "))
 		}
 		return nil
-	}}, name, usage)
+	}}, name, strings.Join(words, "|")+": "+usage)
 	_ = cmd.RegisterFlagCompletionFunc(name, cobra.FixedCompletions(words, cobra.ShellCompDirectiveNoFileComp)) // The flag exists.
 }
 

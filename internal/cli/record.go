@@ -109,11 +109,11 @@ func newRecord() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "record [flags] -- COMMAND [ARG...]",
 		Short: "Run a CUDA program and record its kernels, ranges and power",
-		Long: `Run a CUDA program and record its kernels, copies, calls, NVTX ranges and power.
+		Long: `Run a CUDA program and record its kernels, copies, calls, ranges and power.
 
-Every process that the command starts is recorded, in one file. A summary goes to
-stderr, and wattwarp exits as the command did. Its own failures exit 125, or 126
-and 127 if the command cannot be run.`,
+Every process that the command starts is recorded, in one file. A summary goes
+to stderr, and wattwarp exits as the command did. Its own failures exit 125, or
+126 and 127 if the command cannot be run.`,
 		Example: `  wattwarp record -- python train.py
   srun wattwarp record -o 'run-%r.ww' -- ./solver`,
 	}

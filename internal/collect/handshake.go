@@ -77,7 +77,7 @@ func (c *Collector) serve(conn *net.UnixConn) {
 	s, err := c.welcome(l)
 	if err != nil {
 		if c.stopped() {
-			err = errors.New("it started as the command ended; make the command wait for its children")
+			err = errors.New("wattwarp had not answered it when the command ended; if it ran in the background, make the command wait for it")
 		}
 		c.Note(fmt.Sprintf("a process was not recorded: %v", err))
 		c.locked(func() { c.missedProcess = true })

@@ -52,7 +52,7 @@ func TestAHungKernelHoldsBackLittleWithoutPeeking(t *testing.T) {
 }
 
 func TestAKernelStillRunningAtExitIsUnfinished(t *testing.T) {
-	r := newHost(t).trace(hang).launches("tick", 1000).warns("stall")
+	r := newHost(t).trace("kernel tick 1000 1000 sync kernel stall 1 60000000000").launches("tick", 1000).warns("stall")
 	equal(t, "lost", r.Lost, report.Lost{UnfinishedLaunches: 1})
 	equal(t, "busy", *r.Devices[0].BusyNs, 1_000_000)
 }
@@ -103,6 +103,11 @@ func TestTheProgramOutlivesTheCollector(t *testing.T) {
 	equal(t, "stderr", p.stderr.String(), "")
 }
 
+func (p *process) stall() {
+	p.signal(syscall.SIGSTOP)
+	p.eventually("wattwarp stops", func() bool { return strings.Contains(p.read(fmt.Sprintf("/proc/%d/stat", p.cmd.Process.Pid)), ") T") })
+}
+
 // recordCount returns the rows that stand for what the fake CUPTI or NVTX made.
 func (h *host) recordCount() uint64 {
 	f := h.open()
@@ -115,8 +120,7 @@ func TestAStalledCollectorCountsWhatItLoses(t *testing.T) {
 		_ = os.Remove(h.path("go"))
 		// The program ends while wattwarp is stopped, so it cannot have waited.
 		p := h.startRecord(shell("$APP device 0 say ready await go kernel k 40000 100 numbered 5000 sync; echo ended"), "--buffer-size", size).awaitOutput("ready")
-		p.signal(syscall.SIGSTOP)
-		h.eventually("wattwarp stops", func() bool { return strings.Contains(h.read(fmt.Sprintf("/proc/%d/stat", p.cmd.Process.Pid)), ") T") })
+		p.stall()
 		h.write("go", "")
 		p.awaitOutput("ended").signal(syscall.SIGCONT)
 		p.wait().exits(0)
@@ -133,11 +137,12 @@ func TestAStalledCollectorCountsWhatItLoses(t *testing.T) {
 
 func TestAProgramDoesNotWaitForeverAtStartUp(t *testing.T) {
 	h := newHost(t)
-	p := h.startRecord(app("say ready await go kernel k 1 1000 sync say ended")).awaitOutput("ready")
-	p.signal(syscall.SIGSTOP)
-	h.eventually("wattwarp stops", func() bool { return strings.Contains(h.read(fmt.Sprintf("/proc/%d/stat", p.cmd.Process.Pid)), ") T") })
+	p := h.startRecord(app("say ready await go kernel k 1 1000 sync say ended await exit")).awaitOutput("ready")
+	p.stall()
 	h.write("go", "")
 	p.awaitOutput("ended").signal(syscall.SIGCONT)
+	h.eventually("a warning", func() bool { return p.stderr.String() != "" })
+	h.write("exit", "")
 	p.wait().exits(0).says("a process was not recorded", "stalled")
 }
 

@@ -88,7 +88,8 @@ func another(t *testing.T, env ...string) *host {
 		"LD_LIBRARY_PATH=" + fakes.Driver() + ":" + filepath.Dir(fakes.CUPTI("13.0")),
 	}
 	if sanitizers != "" {
-		h.env = append(h.env, "WATTWARP_AGENT="+fakes.Agent(), "ASAN_OPTIONS=handle_abort=0:quarantine_size_mb=1:max_free_fill_size=64")
+		// The leak checker's guess at where a loaded library keeps its thread-local data can crash it.
+		h.env = append(h.env, "WATTWARP_AGENT="+fakes.Agent(), "ASAN_OPTIONS=handle_abort=0:quarantine_size_mb=1:max_free_fill_size=64:intercept_tls_get_addr=0")
 	}
 	h.env = append(h.env, env...)
 	return h

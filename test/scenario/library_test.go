@@ -125,7 +125,7 @@ func TestAnotherProfiler(t *testing.T) {
 	})
 	t.Run("takes the buffers without asking", func(t *testing.T) {
 		h := newHost(t)
-		h.record(app("kernel k 5 200000000 take-over kernel k 5 1000 sync sleep 400 say unharmed")).exits(0).prints("unharmed").says("took CUPTI from wattwarp")
+		h.record(app("kernel k 1 1500000000 sleep 500 take-over kernel k 5 1000 sync sleep 400 say unharmed")).exits(0).prints("unharmed").says("took CUPTI from wattwarp")
 		equal(t, "complete", h.report().Complete, false)
 	})
 	t.Run("is in the environment", func(t *testing.T) {

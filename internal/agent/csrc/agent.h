@@ -110,6 +110,8 @@ struct ww_buffer {
   size_t size;
   struct ww_buffer *next;
   uint64_t unsent_since; // the time of the first flush that left records in it, or 0
+  uint32_t first_kind;   // of its first record, once seen
+  bool lost;             // it looks as if someone has freed it
   // For peeking: offsets into data, and a bit for every 8 bytes of it.
   size_t first_unsent, announced, written;
   uint8_t sent[];

@@ -23,7 +23,10 @@ static _Atomic size_t wanted_size = SMALL, delivered_bytes;
 // another is being translated. So these two take no lock.
 static _Atomic(struct ww_buffer *) spares[SPARES];
 static _Atomic(struct ww_buffer *) newly_lent;
-static struct ww_buffer *lent; // under the activity lane's lock
+
+// Under the activity lane's lock.
+static struct ww_buffer *lent;
+static uint64_t last_delivery_ns;
 
 void ww_buffers_setup(bool peek) {
   peeking = peek;
@@ -51,7 +54,7 @@ static void discard(struct ww_buffer *b) {
 static void recycle(struct ww_buffer *b, size_t used) {
   memset(b->data, 0, used < b->size ? used : b->size);
   memset(b->sent, 0, b->size / 64);
-  b->unsent_since = b->first_unsent = b->announced = b->written = 0;
+  *b = (struct ww_buffer){.data = b->data, .size = b->size};
   for (int i = 0; i < SPARES && b && b->size == wanted_size; i++) b = atomic_exchange(&spares[i], b);
   discard(b);
 }
@@ -113,6 +116,7 @@ void ww_buffer_complete(void *context, uint32_t stream, uint8_t *data, size_t si
   struct ww_clock clock = read_clock();
   pthread_mutex_lock(&ww_activity.lock);
   struct ww_buffer *b = take_back(data);
+  last_delivery_ns = clock.after;
   if (ww_connected() && used) {
     put_clock(&clock);
     int end;
@@ -126,12 +130,14 @@ void ww_buffer_complete(void *context, uint32_t stream, uint8_t *data, size_t si
   if (b) recycle(b, used);
 }
 
-// Freeing memory unmaps it, or puts the allocator's pointers where the first
+// Freeing memory unmaps it, or puts the allocator's own data where the first
 // record's kind was.
-__attribute__((no_sanitize("address"))) static bool freed_by_another(const struct ww_buffer *b) {
+__attribute__((no_sanitize("address"))) static bool looks_freed(struct ww_buffer *b) {
   uintptr_t start = (uintptr_t)b->data & -(uintptr_t)sysconf(_SC_PAGESIZE);
   if (msync((void *)start, (uintptr_t)b->data - start + b->size + sizeof(uint64_t), MS_ASYNC) && errno == ENOMEM) return true;
-  return (*(volatile uint32_t *)b->data & ~WW_INCOMPLETE) > UINT8_MAX || *(volatile uint64_t *)(b->data + b->size) != COOKIE;
+  uint32_t kind = __atomic_load_n((uint32_t *)b->data, __ATOMIC_RELAXED) & ~WW_INCOMPLETE;
+  if (!b->first_kind) b->first_kind = kind;
+  return kind != b->first_kind || kind > UINT8_MAX || *(uint64_t *)(b->data + b->size) != COOKIE;
 }
 
 static bool has_records(const struct ww_buffer *b) {
@@ -139,14 +145,14 @@ static bool has_records(const struct ww_buffer *b) {
   return memcmp(b->data, zeros, sizeof zeros) != 0;
 }
 
-// Looks at what a flush left with CUPTI.
-static void review_lent(uint64_t now) {
+// Looks at what a flush left with CUPTI, and returns whether some of it is gone.
+static bool review_lent(uint64_t now) {
   uint64_t oldest = 0;
+  bool any_lost = false;
   for (struct ww_buffer *b = lent; b; b = b->next) {
-    if (freed_by_another(b)) {
-      taken_over = true;
-      ww_put_problem(&ww_activity, WW_TAKEN_OVER, 0, NULL);
-      return;
+    if ((b->lost = b->lost || looks_freed(b))) {
+      any_lost = true;
+      continue;
     }
     size_t before = b->first_unsent;
     bool unsent = peeking ? ww_peek(b) : has_records(b);
@@ -155,6 +161,7 @@ static void review_lent(uint64_t now) {
     if (unsent && (!oldest || b->unsent_since < oldest)) oldest = b->unsent_since;
   }
   ww_shared->held_since_ns = oldest;
+  return any_lost;
 }
 
 void ww_flush(bool last) {
@@ -170,7 +177,11 @@ void ww_flush(bool last) {
   pthread_mutex_lock(&ww_activity.lock);
   put_clock(&clock);
   gather_lent();
-  review_lent(start);
+  // Giving up is final, so it takes a freed buffer and a second of silence, or the end.
+  if (review_lent(start) && (last || start - last_delivery_ns > 1000 * WW_MS)) {
+    taken_over = true;
+    ww_put_problem(&ww_activity, WW_TAKEN_OVER, 0, NULL);
+  }
   ww_put_overhead(&ww_activity, WW_FROM_FLUSH, start);
   pthread_mutex_unlock(&ww_activity.lock);
 }
