@@ -98,7 +98,7 @@ func (l *loader) load(c located) error {
 		if err != nil {
 			return err
 		}
-		if run.Start < 0 || run.Finished && run.End < run.Start {
+		if run.Start < 0 || max(run.Start, run.End) >= chunk.MaxTime || run.Finished && run.End < run.Start {
 			return ErrDamaged
 		}
 		l.Run, l.hasRun = run, true
@@ -125,7 +125,7 @@ func (l *loader) load(c located) error {
 		return loadDictionary(l, c, &l.Threads)
 	}
 	l.index[c.Kind] = append(l.index[c.Kind], c)
-	if c.Kind >= chunk.SchemaOf[Work]().Kind && c.Kind <= chunk.SchemaOf[Status]().Kind {
+	if c.Kind >= chunk.SchemaOf[Work]().Kind && c.Kind <= chunk.SchemaOf[Status]().Kind && c.Last < chunk.MaxTime {
 		l.latest = max(l.latest, c.Last)
 	}
 	return nil

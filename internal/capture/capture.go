@@ -81,6 +81,8 @@ func Run(opts Options, open func() (io.Writer, error)) (Result, error) {
 		return Result{}, err
 	}
 	defer home.remove()
+	relay := startRelay()
+	defer relay.stop()
 	out, err := open()
 	if err != nil {
 		return Result{}, err
@@ -92,8 +94,6 @@ func Run(opts Options, open func() (io.Writer, error)) (Result, error) {
 	if opts.Label != nil {
 		run.Command = opts.Label
 	}
-	relay := startRelay()
-	defer relay.stop()
 	collector := collect.Start(home.listener, out, run, opts.Options)
 	for _, text := range notes {
 		collector.Note(text)

@@ -112,7 +112,7 @@ type Limits map[reflect.Type]int
 
 // Decode reverses Encode into dst's storage. It skips columns that it does not
 // know and leaves absent ones zero. Every ID in the result is within limits,
-// and every time within the header's bounds.
+// every time within the header's bounds, and no duration negative.
 func (s *Schema[T]) Decode(dst []T, h Header, payload []byte, limits Limits) ([]T, error) {
 	n := int(h.Rows)
 	rows := slices.Grow(dst[:0], n)[:n]
@@ -145,10 +145,12 @@ func (s *Schema[T]) Decode(dst []T, h Header, payload []byte, limits Limits) ([]
 			return nil, fmt.Errorf("%w: %s refers to an entry that is missing", ErrCorrupt, c.Name)
 		}
 		if c.isDuration {
-			copy(work.durations, work.values)
+			if copy(work.durations, work.values); slices.Max(work.values) >= MaxTime {
+				return nil, fmt.Errorf("%w: a negative or endless duration", ErrCorrupt)
+			}
 		}
 		if c.isTime {
-			if first, last := work.bounds(); first < h.First || last > h.Last {
+			if first, last := work.bounds(); first < max(h.First, MinTime) || last > min(h.Last, MaxTime-1) {
 				return nil, fmt.Errorf("%w: times outside the chunk's bounds", ErrCorrupt)
 			}
 		}

@@ -37,7 +37,8 @@ type newer struct {
 var anyRows = rapid.Custom(func(t *rapid.T) []newer {
 	row := rapid.Custom(func(t *rapid.T) newer {
 		return newer{
-			Duration: rapid.Int64().Draw(t, ""), Start: rapid.Int64().Draw(t, ""), Grows: rapid.Uint64().Draw(t, ""),
+			Duration: rapid.Int64Range(0, 1<<61).Draw(t, ""), Start: rapid.Int64Range(chunk.MinTime, 1<<60).Draw(t, ""),
+			Grows:  rapid.Uint64().Draw(t, ""),
 			Signed: rapid.Int32().Draw(t, ""), ID: id(rapid.Uint32().Draw(t, "")), Small: rapid.Uint8().Draw(t, ""),
 		}
 	})

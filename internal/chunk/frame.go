@@ -27,6 +27,8 @@ const (
 	MaxRows = 1 << 16
 	// MaxPayload bounds a payload, both as stored and decompressed.
 	MaxPayload = 16 << 20
+	// MinTime and MaxTime bound times, so that sums and differences do not overflow.
+	MinTime, MaxTime = -1 << 61, 1 << 62
 )
 
 // Kind says what a chunk holds. Tables name their kind in a struct tag.

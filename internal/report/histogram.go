@@ -14,28 +14,35 @@ const (
 )
 
 // histogram sums up any number of durations in bounded memory.
+//
+// Durations go into the buckets in batches. One at a time, the buckets of hundreds
+// of kernels that take turns would miss the cache on nearly every launch.
 type histogram struct {
-	count, total, min, max int64
-	exact                  []int64
-	octaves                *[64 - bucketBits]*[1 << bucketBits]int64
+	recent []int64
+	// The rest leaves out recent.
+	settled, total, min, max int64
+	octaves                  *[64 - bucketBits]*[1 << bucketBits]int64
 }
 
+func (h *histogram) count() int64 { return h.settled + int64(len(h.recent)) }
+
 func (h *histogram) add(ns int64) {
-	if h.count == 0 || ns < h.min {
-		h.min = ns
+	if len(h.recent) == exactCount {
+		h.settle()
 	}
-	h.count++
-	h.total += ns
-	h.max = max(h.max, ns)
-	if h.octaves != nil {
+	h.recent = append(h.recent, ns)
+}
+
+func (h *histogram) settle() {
+	if h.octaves == nil {
+		h.octaves, h.min = new([64 - bucketBits]*[1 << bucketBits]int64), math.MaxInt64
+	}
+	total, least, most := h.total, h.min, h.max
+	for _, ns := range h.recent {
+		total, least, most = total+ns, min(least, ns), max(most, ns)
 		h.bucket(ns)
-	} else if h.exact = append(h.exact, ns); len(h.exact) > exactCount {
-		h.octaves = new([64 - bucketBits]*[1 << bucketBits]int64)
-		for _, ns := range h.exact {
-			h.bucket(ns)
-		}
-		h.exact = nil
 	}
+	h.settled, h.total, h.min, h.max, h.recent = h.count(), total, least, most, h.recent[:0]
 }
 
 // Octave 0 holds the values below 256 and octave n those from 128<<n up.
@@ -49,11 +56,12 @@ func (h *histogram) bucket(ns int64) {
 
 // percentile returns the smallest duration that p of all are no longer than.
 func (h *histogram) percentile(p float64) int64 {
-	rank := max(int64(math.Ceil(p*float64(h.count))), 1)
-	if h.octaves == nil {
-		slices.Sort(h.exact)
-		return h.exact[rank-1]
+	rank := max(int64(math.Ceil(p*float64(h.count()))), 1)
+	if h.settled == 0 {
+		slices.Sort(h.recent)
+		return h.recent[rank-1]
 	}
+	h.settle()
 	for octave, buckets := range h.octaves {
 		if buckets == nil {
 			continue
@@ -73,11 +81,14 @@ func (h *histogram) percentile(p float64) int64 {
 }
 
 func (h *histogram) durations() Durations {
-	if h.count == 0 {
+	n := h.count()
+	if n == 0 {
 		return Durations{}
 	}
-	return Durations{
-		TotalNs: h.total, MeanNs: new((h.total + h.count/2) / h.count),
-		MinNs: new(h.min), P50Ns: new(h.percentile(0.5)), P99Ns: new(h.percentile(0.99)), MaxNs: new(h.max),
+	d := Durations{P50Ns: new(h.percentile(0.5)), P99Ns: new(h.percentile(0.99))}
+	if d.TotalNs, d.MinNs, d.MaxNs = h.total, new(h.min), new(h.max); h.settled == 0 {
+		d.TotalNs, d.MinNs, d.MaxNs = total(h.recent, func(ns int64) int64 { return ns }), new(h.recent[0]), new(h.recent[n-1])
 	}
+	d.MeanNs = new((d.TotalNs + n/2) / n)
+	return d
 }

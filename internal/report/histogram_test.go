@@ -24,6 +24,10 @@ func TestPercentilesAreExactForFewAndCloseForMany(t *testing.T) {
 			h.add(values[i])
 		}
 		slices.Sort(values)
+		d, sum := h.durations(), total(values, func(ns int64) int64 { return ns })
+		if *d.MinNs != values[0] || *d.MaxNs != values[len(values)-1] || d.TotalNs != sum {
+			t.Fatalf("least %d, most %d, total %d", *d.MinNs, *d.MaxNs, d.TotalNs)
+		}
 		for _, p := range []float64{0.5, 0.99} {
 			got, want := h.percentile(p), values[int(math.Ceil(p*float64(len(values))))-1]
 			if len(values) <= exactCount && got != want || math.Abs(float64(got-want)) > 0.002*float64(want) {

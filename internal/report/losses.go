@@ -112,7 +112,9 @@ func (b *builder) describeUnusable(t *tally) {
 	if n := b.Lost.UntimedLaunches; n > 0 {
 		b.warn("%s no usable times from CUPTI: counted, but left out of every duration", units.Plural(n, "launch has", "launches have"))
 	}
-	if t.unlinked > 0 && len(t.timeline.Labels) > 0 {
+	// A kill can fall between each thread's last kernel and the end of its launch call.
+	explained := !b.Complete && t.unlinked <= int64(len(b.f.Threads))
+	if t.unlinked > 0 && !explained && len(t.timeline.Labels) > 0 {
 		b.warn("%s no launch call in the recording, and so no range", units.Plural(t.unlinked, "kernel or copy has", "kernels or copies have"))
 	}
 	if b.opts.Kernel != nil && len(b.Kernels) == 0 {

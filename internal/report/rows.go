@@ -54,7 +54,7 @@ func (t *tally) finishKernels() {
 	t.Kernels = []Kernel{}
 	for _, k := range t.kernels {
 		if k.Launches+k.Unfinished > 0 {
-			k.Untimed, k.Durations = k.Launches-k.durations.count, k.durations.durations()
+			k.Untimed, k.Durations = k.Launches-k.durations.count(), k.durations.durations()
 			t.Kernels = append(t.Kernels, k.Kernel)
 		}
 	}
@@ -181,9 +181,9 @@ func (t *tally) finishCopies() {
 func (t *tally) finishCalls() {
 	t.Calls = []Call{}
 	for id := range t.calls {
-		if sum := &t.calls[id]; sum.durations.count > 0 {
+		if sum := &t.calls[id]; sum.durations.count() > 0 {
 			t.Calls = append(t.Calls, Call{
-				Name: t.functionName(recording.FunctionID(id)), Count: sum.durations.count, Failed: sum.failed, Durations: sum.durations.durations(),
+				Name: t.functionName(recording.FunctionID(id)), Count: sum.durations.count(), Failed: sum.failed, Durations: sum.durations.durations(),
 			})
 		}
 	}

@@ -121,7 +121,7 @@ func (t *tally) rangesOf(launch *timeline.Launch) (labels []timeline.LabelID, ke
 	return launch.Scope.Labels, t.lastKept
 }
 
-func isTimed(w *recording.Work) bool { return w.Timing == recording.TimingValid && w.Duration >= 0 }
+func isTimed(w *recording.Work) bool { return w.Timing == recording.TimingValid }
 
 // countUnusable counts work that has no usable times.
 func (t *tally) countUnusable(w *recording.Work) {
@@ -163,7 +163,7 @@ func (t *tally) Work(w *recording.Work, launch *timeline.Launch) {
 	}
 	labels, kept := t.rangesOf(launch)
 	if kept && counts && (k != nil || op.Kind == recording.OpGraph) {
-		t.kernelNs += max(w.Duration, 0)
+		t.kernelNs += w.Duration
 	}
 	if !kept || t.opts.Kernel != nil && (k == nil || !k.kept) {
 		return
@@ -217,7 +217,7 @@ func (t *tally) addGraph(key graphKey, ns int64, timed bool) {
 
 func (t *tally) Call(c *recording.Call) {
 	sum := &t.calls[c.Function]
-	sum.durations.add(max(c.Duration, 0))
+	sum.durations.add(c.Duration)
 	if c.Result != 0 {
 		sum.failed++
 	}

@@ -34,8 +34,9 @@ func (g *Gap) add(c Cause, ns int64) {
 type device struct {
 	firstContext int64
 	busyUntil    int64
-	// last launched the latest work, if its Scope is not nil.
-	last Launch
+	// lastThread launched the latest work, unless lastScope is nil.
+	lastThread recording.ThreadID
+	lastScope  *Scope
 }
 
 func (t *Timeline) findDevices() {
@@ -87,8 +88,8 @@ func (t *Timeline) tidyNow(th *thread) {
 	h.limit = 2 * len(h.stretches)
 }
 
-// occupy notes that w runs from start on, and reports the gap that it ends.
-func (t *Timeline) occupy(id recording.DeviceID, start int64, w *recording.Work, launch *Launch) {
+// occupy notes that w runs from start to end, and reports the gap that it ends.
+func (t *Timeline) occupy(id recording.DeviceID, start, end int64, w *recording.Work, launch *Launch) {
 	d := &t.devices[id]
 	if start > d.busyUntil {
 		if rest, ok := t.beginGap(id, start, w); ok {
@@ -102,9 +103,9 @@ func (t *Timeline) occupy(id recording.DeviceID, start int64, w *recording.Work,
 			t.v.Gap(&t.gap)
 		}
 	}
-	d.busyUntil = max(d.busyUntil, start+w.Duration)
+	d.busyUntil = max(d.busyUntil, end)
 	if launch != nil {
-		d.last = *launch
+		d.lastThread, d.lastScope = launch.Thread, launch.Scope
 	}
 }
 
@@ -116,7 +117,7 @@ func (t *Timeline) occupyUnfinished(id recording.DeviceID, w *recording.Work, la
 	if launch != nil {
 		since = min(launch.End, w.Start)
 	}
-	t.occupy(id, since, w, launch)
+	t.occupy(id, since, since, w, launch)
 	if _, ok := t.beginGap(id, w.Start, w); ok {
 		t.gap.Shares = append(t.gap.Shares[:0], Share{Cause{Kind: CauseUnfinished}, t.gap.Len()})
 		t.v.Gap(&t.gap)
@@ -128,7 +129,7 @@ func (t *Timeline) occupyUnfinished(id recording.DeviceID, w *recording.Work, la
 func (t *Timeline) beginGap(id recording.DeviceID, end int64, next *recording.Work) (rest Window, ok bool) {
 	d := &t.devices[id]
 	span := t.window.Clip(d.busyUntil, min(end, t.f.Run.End))
-	t.gap = Gap{Device: id, Window: span, Next: next, Shares: t.gap.Shares[:0]}
+	t.gap.Device, t.gap.Window, t.gap.Next, t.gap.Shares = id, span, next, t.gap.Shares[:0]
 	rest = span.Clip(min(d.firstContext, span.Until), span.Until)
 	t.gap.add(Cause{Kind: CauseStartup}, span.Len()-rest.Len())
 	return rest, span.Len() > 0
@@ -156,12 +157,12 @@ func (t *Timeline) visitLastGaps() {
 		if !ok {
 			continue
 		}
-		if d.last.Scope == nil {
+		if d.lastScope == nil {
 			t.gap.add(Cause{Kind: CauseHost}, rest.Len())
 		} else {
 			// A worker that launched last is not what keeps the process going.
-			main := t.processes[t.threads[d.last.Thread].process].main
-			t.explain(d.last.Thread, *cmp.Or(main, &d.last.Scope.lender), rest)
+			main := t.processes[t.threads[d.lastThread].process].main
+			t.explain(d.lastThread, *cmp.Or(main, &d.lastScope.lender), rest)
 		}
 		t.v.Gap(&t.gap)
 	}

@@ -41,12 +41,12 @@ type launchKey struct {
 	correlation uint32
 }
 
-func (l *launches) add(p recording.ProcessID, call Launch) {
+func (l *launches) add(p recording.ProcessID, c *recording.Call, class recording.CallClass, scope *Scope) {
 	if l.recent[p] == nil {
 		l.recent[p] = new(recentLaunches)
 	}
-	slot := &l.recent[p][call.correlation%recentSlots]
-	if slot.present && slot.correlation == call.correlation && call.Start <= slot.End {
+	slot := &l.recent[p][c.Correlation%recentSlots]
+	if slot.present && slot.correlation == c.Correlation && c.Start <= slot.End {
 		return // The driver call within a runtime call.
 	}
 	if slot.present && slot.expectsWork() {
@@ -55,7 +55,9 @@ func (l *launches) add(p recording.ProcessID, call Launch) {
 		}
 		l.older[launchKey{p, slot.correlation}] = *slot
 	}
-	*slot = call
+	// Field by field: building the struct and copying it takes several times as long.
+	slot.Start, slot.End, slot.Scope, slot.Thread = c.Start, c.Start+c.Duration, scope, c.Thread
+	slot.correlation, slot.class, slot.present, slot.used = c.Correlation, class, true, false
 }
 
 func (l *Launch) expectsWork() bool {

@@ -112,7 +112,7 @@ func (o *ordered[T]) wait() error {
 type merger[T recording.Row] struct {
 	chunks   []recording.Chunk[T] // not yet opened, by first time
 	firsts   []int64
-	runs     []run[T] // a heap
+	runs     []*run[T] // a heap
 	free     [][]T
 	opened   int
 	openRows int
@@ -154,7 +154,7 @@ func (m *merger[T]) fill(batch []T) ([]T, error) {
 			limit = min(limit, m.runs[i].time)
 		}
 		// Row by row, since runs often take turns with each one.
-		for top := &m.runs[0]; ; {
+		for top := m.runs[0]; ; {
 			batch, top.rows = append(batch, top.rows[0]), top.rows[1:]
 			if len(top.rows) == 0 {
 				break
@@ -170,20 +170,20 @@ func (m *merger[T]) fill(batch []T) ([]T, error) {
 
 // settle restores the heap after rows were taken from its top.
 func (m *merger[T]) settle() {
-	if top := &m.runs[0]; len(top.rows) == 0 {
+	if top := m.runs[0]; len(top.rows) == 0 {
 		if top.from.runs--; top.from.runs == 0 {
 			m.free = append(m.free, top.from.rows)
 			m.openRows -= len(top.from.rows)
 		}
-		*top = m.runs[len(m.runs)-1]
+		m.runs[0] = m.runs[len(m.runs)-1]
 		m.runs = m.runs[:len(m.runs)-1]
 	}
 	for i := 0; ; {
 		child := 2*i + 1
-		if child+1 < len(m.runs) && m.runs[child+1].before(&m.runs[child]) {
+		if child+1 < len(m.runs) && m.runs[child+1].before(m.runs[child]) {
 			child++
 		}
-		if child >= len(m.runs) || !m.runs[child].before(&m.runs[i]) {
+		if child >= len(m.runs) || !m.runs[child].before(m.runs[i]) {
 			return
 		}
 		m.runs[i], m.runs[child] = m.runs[child], m.runs[i]
@@ -225,7 +225,7 @@ func (m *merger[T]) open() error {
 	from, start := &openChunk[T]{rows: rows, runs: len(ends) + 1}, 0
 	for _, end := range append(ends, len(rows)) {
 		m.opened++
-		m.push(run[T]{time: m.timeOf(&rows[start]), order: m.opened, rows: rows[start:end], from: from})
+		m.push(&run[T]{time: m.timeOf(&rows[start]), order: m.opened, rows: rows[start:end], from: from})
 		start = end
 	}
 	return nil
@@ -266,9 +266,9 @@ func (m *merger[T]) sort(rows []T) {
 	}
 }
 
-func (m *merger[T]) push(r run[T]) {
+func (m *merger[T]) push(r *run[T]) {
 	m.runs = append(m.runs, r)
-	for i := len(m.runs) - 1; i > 0 && m.runs[i].before(&m.runs[(i-1)/2]); i = (i - 1) / 2 {
+	for i := len(m.runs) - 1; i > 0 && m.runs[i].before(m.runs[(i-1)/2]); i = (i - 1) / 2 {
 		m.runs[i], m.runs[(i-1)/2] = m.runs[(i-1)/2], m.runs[i]
 	}
 }

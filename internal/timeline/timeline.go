@@ -164,8 +164,8 @@ func (t *Timeline) visitWork(w *recording.Work) {
 	for launch == nil && t.stepHost(w.Start+skew) {
 		launch = t.launches.find(stream.Process, w.Correlation)
 	}
-	if w.Timing == recording.TimingValid && w.Duration >= 0 {
-		t.occupy(stream.Device, w.Start, w, launch)
+	if w.Timing == recording.TimingValid {
+		t.occupy(stream.Device, w.Start, w.Start+w.Duration, w, launch)
 	} else if w.Timing == recording.TimingUnfinished {
 		t.occupyUnfinished(stream.Device, w, launch)
 	}
@@ -216,13 +216,9 @@ func (t *Timeline) findAside() {
 
 func (t *Timeline) visitCall(c *recording.Call) {
 	th := &t.threads[c.Thread]
-	end := c.Start + c.Duration
-	th.history.call(c.Start, end, Cause{CauseCall, uint32(c.Function)})
+	th.history.call(c.Start, c.Start+c.Duration, Cause{CauseCall, uint32(c.Function)})
 	t.tidy(th)
-	t.launches.add(th.process, Launch{
-		Start: c.Start, End: end, Thread: c.Thread, Scope: t.scopeOf(c.Thread),
-		correlation: c.Correlation, class: t.f.Functions[c.Function].Class, present: true,
-	})
+	t.launches.add(th.process, c, t.f.Functions[c.Function].Class, t.scopeOf(c.Thread))
 	if t.window.Has(c.Start) {
 		t.v.Call(c)
 	}

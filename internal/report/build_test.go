@@ -1,0 +1,77 @@
+package report
+
+import (
+	"io"
+	"math"
+	"testing"
+	"time"
+
+	"pgregory.net/rapid"
+
+	"github.com/wattwarp/wattwarp/internal/grid"
+	"github.com/wattwarp/wattwarp/internal/sketch"
+	"github.com/wattwarp/wattwarp/recording"
+)
+
+// A file with sound checksums may still hold nonsense. Its report must come out
+// in every format, with time that adds up.
+func TestAnyRowsGiveAReportThatAddsUp(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		const end = 1000
+		number := rapid.OneOf(rapid.Int64Range(0, end), rapid.Int64Range(0, 50), rapid.Int64Range(0, 2*end), rapid.Int64Range(end/2, end),
+			rapid.SampledFrom([]int64{-1, -sketch.Start, math.MaxInt64 - sketch.Start, 1 << 40, 1<<61 - sketch.Start, 1 << 30, 1 << 20}))
+		n := func() int64 { return number.Draw(t, "number") }
+		small := func() uint8 { return rapid.Uint8Range(0, 7).Draw(t, "small") }
+		s := sketch.New(2)
+		for range rapid.IntRange(0, 60).Draw(t, "rows") {
+			s.TID, s.Device = 99+uint32(small()%3), recording.DeviceID(small()%2)
+			switch at := sketch.Start + n(); rapid.IntRange(0, 9).Draw(t, "table") {
+			case 0, 1:
+				s.Work.Append(recording.Work{
+					Start: at, Duration: n(), Bytes: uint64(n()), Correlation: uint32(small()), Timing: recording.Timing(small() / 2),
+					Op: s.Ops.ID(recording.Op{Kind: recording.OpKind(small())}), Stream: s.Streams.ID(recording.Stream{Device: s.Device}),
+				})
+			case 2:
+				s.Call("f", recording.CallClass(small()), n(), n())
+			case 3:
+				s.Markers.Append(recording.Marker{Time: at, ID: uint64(small() % 3), Thread: s.Thread(), Name: s.String("r"), Kind: recording.MarkerKind(small())})
+			case 4:
+				s.Overheads.Append(recording.Overhead{Start: at, Duration: n(), Thread: s.Thread(), Kind: recording.OverheadKind(small())})
+			case 5:
+				s.Power.Append(recording.Power{Time: at, Device: s.Device, Milliwatts: uint32(n()), Source: recording.PowerSource(small())})
+				s.Energy.Append(recording.Energy{Time: at, Device: s.Device, Millijoules: uint64(n())})
+			case 6:
+				s.Status.Append(recording.Status{Time: at, Device: s.Device, ClockReasons: n(), SMClockMHz: int32(n())})
+			case 7:
+				s.Losses.Append(recording.Loss{Start: at, Duration: n(), Records: uint64(n()), Bytes: uint64(n()), Stage: recording.LossStage(small())})
+			case 8:
+				s.Contexts.Append(recording.ContextEvent{Time: at, Device: s.Device})
+			default:
+				s.Flush()
+			}
+		}
+		from := time.Duration(rapid.IntRange(0, end-1).Draw(t, "from"))
+		r, err := Build(s.Open(t, end), Options{From: from, Until: from + time.Duration(rapid.IntRange(0, end).Draw(t, "length"))})
+		if err != nil {
+			t.Fatal(err)
+		}
+		idle := total(r.Idle, func(i Idle) int64 { return i.TotalNs })
+		for _, d := range r.Devices {
+			if idle -= *d.IdleNs; *d.BusyNs < 0 || *d.IdleNs < 0 || d.UnfinishedNs < 0 {
+				t.Fatalf("busy %d, idle %d, unfinished %d", *d.BusyNs, *d.IdleNs, d.UnfinishedNs)
+			}
+		}
+		if idle != 0 {
+			t.Fatalf("the causes of idle time are off by %d", idle)
+		}
+		if err := r.WriteJSON(io.Discard); err != nil {
+			t.Fatal(err)
+		}
+		for _, view := range Views {
+			r.WriteTable(&grid.Page{Width: 80}, view, 0)
+			if err := r.WriteCSV(io.Discard, view, 0); err != nil {
+				t.Fatal(err)
+			}
+		}
+	})
+}
