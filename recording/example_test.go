@@ -24,6 +24,7 @@ func ExampleRows() {
 			longest = w
 		}
 	}
-	fmt.Printf("%.5s...\n", f.Strings[f.Ops[longest.Op].Name])
-	// Output: nvjet...
+	op := f.Ops[longest.Op]
+	fmt.Println(op.GridX, "blocks of", op.BlockX, "threads")
+	// Output: 16384 blocks of 512 threads
 }

@@ -16,6 +16,7 @@ import (
 
 	"github.com/wattwarp/wattwarp/internal/capture"
 	"github.com/wattwarp/wattwarp/internal/names"
+	"github.com/wattwarp/wattwarp/internal/nv/cupti"
 	"github.com/wattwarp/wattwarp/internal/report"
 	"github.com/wattwarp/wattwarp/internal/units"
 )
@@ -29,8 +30,8 @@ const (
 // recorder makes one recording file.
 type recorder struct {
 	capture.Options
-	output string
-	force  bool
+	output       string
+	force, quiet bool
 
 	file *os.File
 	// said holds when each warning was given.
@@ -67,17 +68,27 @@ func (r *recorder) create() (io.Writer, error) {
 // never started.
 func (r *recorder) record() (capture.Result, error) {
 	// A stderr that nobody reads must not hold up the collector.
-	warnings := make(chan string, 256)
+	messages := make(chan func(), 256)
 	var speaker sync.WaitGroup
 	speaker.Go(func() {
-		for text := range warnings {
+		for speak := range messages {
+			speak()
+		}
+	})
+	r.Warn = func(text string) {
+		messages <- func() {
 			say("warning: %s", text)
 			r.said[names.Valid(text)] = time.Now()
 		}
-	})
-	r.Warn = func(text string) { warnings <- text }
+	}
+	if !r.quiet {
+		// CUPTI tells nobody that it refused a second profiler, so this is said beforehand.
+		r.Tracing = func(v cupti.Version) {
+			messages <- func() { say("tracing with CUPTI %s; to leave it to another profiler, use --no-trace", v) }
+		}
+	}
 	result, err := capture.Run(r.Options, r.create)
-	close(warnings)
+	close(messages)
 	speaker.Wait()
 	if r.file == nil {
 		return result, err
@@ -118,7 +129,7 @@ to stderr, and wattwarp exits as the command did. Its own failures exit 125, or
   srun wattwarp record -o 'run-%r.ww' -- ./solver`,
 	}
 	r := newRecorder(cmd, "write to `FILE`; %h, %p and %r are the host, process ID and rank (default "+capture.DefaultOutput+")")
-	api, graphs, peek, quiet := "key", "nodes", "auto", false
+	api, graphs, peek := "key", "nodes", "auto"
 	flags := cmd.Flags()
 	flags.SetInterspersed(false)
 	flags.Var(&r.Devices, "device", "record only these GPUs: CUDA indexes or UUIDs")
@@ -127,7 +138,7 @@ to stderr, and wattwarp exits as the command did. Its own failures exit 125, or
 	flags.Var(bufferFlag(&r.BufferBytes), "buffer-size", "how far each process may run ahead of wattwarp; memory is used only as needed")
 	flags.BoolVar(&r.NoTrace, "no-trace", false, "leave CUPTI to another profiler, and record only power and ranges")
 	choiceFlag(cmd, &peek, "peek", "read finished records from buffers that CUPTI holds back; auto is on for the CUPTI versions tried", "auto", "on", "off")
-	flags.BoolVarP(&quiet, "quiet", "q", false, "print warnings but no summary")
+	flags.BoolVarP(&r.quiet, "quiet", "q", false, "print warnings but no summary")
 
 	cmd.RunE = failing(statusAround, func(args []string) error {
 		if len(args) == 0 {
@@ -150,7 +161,7 @@ to stderr, and wattwarp exits as the command did. Its own failures exit 125, or
 		if result.WriteErr != nil {
 			say("warning: %v", result.WriteErr)
 		}
-		if err := r.summarize(quiet); err != nil {
+		if err := r.summarize(); err != nil {
 			say("warning: there is no summary: %v", err)
 		}
 		if result.Signal == syscall.SIGINT {
@@ -163,15 +174,15 @@ to stderr, and wattwarp exits as the command did. Its own failures exit 125, or
 	return cmd
 }
 
-func (r *recorder) summarize(quiet bool) error {
+func (r *recorder) summarize() error {
 	if r.size() < 0 {
 		return nil
 	}
-	summary, err := r.report(report.Options{LossesOnly: quiet})
+	summary, err := r.report(report.Options{LossesOnly: r.quiet})
 	if err != nil {
 		return err
 	}
-	if quiet {
+	if r.quiet {
 		for _, w := range summary.Warnings {
 			say("warning: %s", w)
 		}

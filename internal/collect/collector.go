@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/wattwarp/wattwarp/internal/clock"
+	"github.com/wattwarp/wattwarp/internal/nv/cupti"
 	"github.com/wattwarp/wattwarp/internal/pick"
 	"github.com/wattwarp/wattwarp/internal/ring"
 	"github.com/wattwarp/wattwarp/internal/store"
@@ -47,6 +48,8 @@ type Options struct {
 	// Warn is called with each note as it is added to the recording. It must
 	// not block for long.
 	Warn func(string)
+	// Tracing, if set, is called likewise when the first process is being traced.
+	Tracing func(cupti.Version)
 }
 
 // Collector writes one recording.
@@ -56,9 +59,10 @@ type Collector struct {
 	listener *net.UnixListener
 	sensors  *sensors
 
-	stop    chan struct{}
-	loops   sync.WaitGroup // accept and tick
-	serving sync.WaitGroup // one for each connection
+	firstTrace sync.Once
+	stop       chan struct{}
+	loops      sync.WaitGroup // accept and tick
+	serving    sync.WaitGroup // one for each connection
 
 	mu                     sync.Mutex
 	w                      *store.Writer

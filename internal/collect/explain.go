@@ -40,15 +40,10 @@ func explainNoCUDA(command []string) string {
 		"(in a container or on a Ray cluster, say): then put `wattwarp record` inside"
 }
 
-const leaveCUPTI = "--no-trace leaves CUPTI to it and still records power and ranges"
-
 // explainProblem puts an agent's report into words.
 func explainProblem(p *wire.Problem, text, program string) string {
-	switch {
-	case p.Kind == wire.Rival || p.Kind == wire.CuptiSays && p.Code == errMultipleSubscribers:
-		return fmt.Sprintf("another profiler in %s (torch.profiler, say) was refused CUPTI because wattwarp has it, and so saw no GPU activity; %s", program, leaveCUPTI)
-	case p.Kind == wire.TakenOver:
-		return fmt.Sprintf("another profiler in %s took CUPTI from wattwarp, so the trace lacks kernels from then on; %s", program, leaveCUPTI)
+	if p.Kind == wire.TakenOver {
+		return fmt.Sprintf("another profiler in %s took CUPTI from wattwarp, so the trace lacks kernels from then on; --no-trace leaves CUPTI to it and still records power and ranges", program)
 	}
 	return fmt.Sprintf("CUPTI reported error %d in %s: %s", p.Code, program, strings.TrimSpace(text))
 }

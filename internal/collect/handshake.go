@@ -24,7 +24,7 @@ const errMultipleSubscribers = 39
 
 // peekTried holds the CUPTI versions on which reading buffers that CUPTI still
 // holds has been seen to work. It is undocumented, so others do without.
-var peekTried = map[cupti.Version]bool{130000: true, 130001: true}
+var peekTried = map[cupti.Version]bool{18: true, 24: true, 28: true, 130001: true, 130200: true}
 
 // link is the socket to one agent.
 type link struct{ conn *net.UnixConn }
@@ -212,6 +212,9 @@ func (c *Collector) tryCUPTI(l link, s *session, path string, driver cuda.Versio
 	switch text := wire.Text(result.Text[:]); result.Code {
 	case 0:
 		s.update(func(p *recording.Process) { p.CUPTI, p.CUPTIVersion = path, int(version) })
+		if c.opts.Tracing != nil {
+			c.firstTrace.Do(func() { c.opts.Tracing(version) })
+		}
 		return nil
 	case errMultipleSubscribers:
 		if text == "" {

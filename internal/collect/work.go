@@ -67,10 +67,7 @@ func (s *session) work(l *lane, r *wire.Work) bool {
 	}
 
 	key := workKey{r.Correlation, r.Node}
-	if r.State == wire.Pending || r.State == wire.Held {
-		if row.Timing = recording.TimingUnfinished; r.State == wire.Held {
-			row.Timing = recording.TimingInvalid
-		}
+	if r.State == wire.Pending {
 		if len(s.pending) < maxPending {
 			s.pending[key] = row
 		}
@@ -98,15 +95,18 @@ func (s *session) addUnfinished(heldSince int64) {
 			s.program(), units.Duration(held)))
 		if i := slices.IndexFunc(s.devices[:], func(d *device) bool { return d != nil && d.selected }); len(s.pending) == 0 && i >= 0 {
 			s.pending[workKey{}] = recording.Work{
-				Timing: recording.TimingUnfinished,
-				Op:     s.c.w.Ops.ID(recording.Op{Kind: recording.OpKernel}), Stream: s.c.w.Streams.ID(recording.Stream{Process: s.id, Device: s.devices[i].id}),
+				Op: s.c.w.Ops.ID(recording.Op{Kind: recording.OpKernel}), Stream: s.c.w.Streams.ID(recording.Stream{Process: s.id, Device: s.devices[i].id}),
 			}
 		}
 	}
-	for _, row := range slices.SortedFunc(maps.Values(s.pending), func(a, b recording.Work) int {
+	rows := slices.SortedFunc(maps.Values(s.pending), func(a, b recording.Work) int {
 		return cmp.Or(cmp.Compare(a.Correlation, b.Correlation), cmp.Compare(a.Node, b.Node))
-	}) {
-		if row.Start = s.process.End; row.Timing == recording.TimingInvalid {
+	})
+	// CUPTI gives times in the order of launch. So the first is unfinished, and so is
+	// all behind it on its stream; work on other streams may well be over.
+	for _, row := range rows {
+		if row.Start, row.Timing = s.process.End, recording.TimingUnfinished; row.Stream != rows[0].Stream {
+			row.Timing = recording.TimingInvalid
 			s.c.note(fmt.Sprintf("some work that %s launched on other streams has no times, because CUPTI gives none while earlier work is unfinished", s.program()))
 		}
 		s.c.w.Work.Append(row)

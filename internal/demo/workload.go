@@ -20,8 +20,7 @@ import (
 //go:embed kernels.ptx
 var kernels string
 
-// Recording holds real measurements of workloads/gpt.py train. Its Run.Writer says
-// how they were taken.
+// Recording is a recording of workloads/gpt.py train on an H100.
 //
 //go:embed gpt-train.ww
 var Recording []byte

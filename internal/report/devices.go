@@ -115,17 +115,10 @@ func (b *builder) deviceLabel(id recording.DeviceID) string {
 
 func (b *builder) describeDevices(t *tally) error {
 	meters := slices.Repeat([]meter{{span: b.span}}, len(b.f.Devices))
-	wholeRun := slices.Repeat([]meter{{span: timeline.Everything.Clip(b.f.Run.Start, b.f.Run.End)}}, len(b.f.Devices))
 	conditions := slices.Repeat([]condition{{span: b.span}}, len(b.f.Devices))
 	if err := errors.Join(
-		each(b, func(p *recording.Power) {
-			meters[p.Device].addPower(p)
-			wholeRun[p.Device].addPower(p)
-		}),
-		each(b, func(e *recording.Energy) {
-			meters[e.Device].addEnergy(e)
-			wholeRun[e.Device].addEnergy(e)
-		}),
+		each(b, func(e *recording.Energy) { meters[e.Device].addEnergy(e) }),
+		each(b, func(p *recording.Power) { meters[p.Device].addPower(p) }),
 		each(b, func(s *recording.Status) { conditions[s.Device].add(s) }),
 	); err != nil {
 		return err
@@ -146,7 +139,7 @@ func (b *builder) describeDevices(t *tally) error {
 		if info.PowerLimitMilliwatts > 0 {
 			d.PowerLimitW = new(float64(info.PowerLimitMilliwatts) / 1000)
 		}
-		b.describeEnergy(&d, &meters[i], &wholeRun[i])
+		b.describeEnergy(&d, &meters[i])
 		b.describeCondition(&d, &conditions[i])
 		b.Devices = append(b.Devices, d)
 	}
@@ -158,10 +151,9 @@ func (b *builder) describeDevices(t *tally) error {
 // milli rounds away the digits that no sensor has.
 func milli(v float64) *float64 { return new(math.Round(v*1000) / 1000) }
 
-func (b *builder) describeEnergy(d *Device, m, wholeRun *meter) {
-	// The counter is too coarse to judge the samples over a mere window.
-	difference, contradicted := wholeRun.disagreement()
-	energy, source, ok := m.best(contradicted)
+func (b *builder) describeEnergy(d *Device, m *meter) {
+	m.finish()
+	energy, source, ok := m.best()
 	if d.EnergySource = source; !ok {
 		return
 	}
@@ -172,8 +164,8 @@ func (b *builder) describeEnergy(d *Device, m, wholeRun *meter) {
 	if m.counted.ns >= resolutionPolled && m.counted.joules > 0 {
 		d.CounterEnergyJ = milli(m.counted.joules)
 	}
-	if contradicted {
-		b.warn("on %s the %s differ from the energy counter by %+.0f%%; the energy is from the %s", d.label, sourceNames[wholeRun.worst], 100*difference, source)
+	if m.contradicted {
+		b.warn("on %s the %s differ from the energy counter by %+.0f%%; the energy is from the %s", d.label, sourceNames[m.lastPower.Source], 100*m.difference, source)
 	}
 	if missing := b.WallNs - energy.ns; missing > b.WallNs/20 && missing > 2*counterPeriod {
 		b.warn("the energy of %s covers only %s of the %s: its sensors were not read for the rest", d.label, units.Duration(energy.ns), units.Duration(b.WallNs))

@@ -1,9 +1,6 @@
 package report
 
 import (
-	"math"
-	"slices"
-
 	"github.com/wattwarp/wattwarp/internal/timeline"
 	"github.com/wattwarp/wattwarp/recording"
 )
@@ -38,75 +35,90 @@ func (i *integral) add(watts float64, ns int64) {
 
 func (i integral) watts() float64 { return i.joules * 1e9 / float64(i.ns) }
 
-// meter works out one device's energy over a span. It takes all the power
-// readings, and then all the counter's.
+// meter works out one device's energy over a span. It takes all the counter's
+// readings, then all the power readings, and is then finished.
 type meter struct {
 	span timeline.Window
 
-	sampled         integral
-	covered         []timeline.Window // by the power readings
-	worst           recording.PowerSource
-	lowest, highest float64
-	lastPower       recording.Power
+	sampled   integral
+	worst     recording.PowerSource
+	highest   float64
+	lastPower recording.Power
 
-	counted, filled integral // by the counter: all of it, and outside covered
+	steps           []counterStep
+	next            int // the first step that the power readings have not passed
 	lastEnergy      recording.Energy
+	counted, filled integral // by the counter: all of the span, and what the readings missed
+
+	// Over the whole run, since the counter is too coarse to judge a mere window.
+	difference   float64 // of the readings from the counter, as a share
+	contradicted bool
+	runHighest   float64
 }
 
-// addPower takes a reading as the mean since the one before: every sensor
-// reports on time that has passed.
-func (m *meter) addPower(p *recording.Power) {
-	since := m.lastPower.Time
-	m.lastPower = *p
-	part := m.span.Clip(since, p.Time)
-	if since == 0 || p.Time-since > maxReadingGap || part.Len() == 0 {
-		return
-	}
-	watts := float64(p.Milliwatts) / 1000
-	if m.sampled.ns == 0 || watts < m.lowest {
-		m.lowest = watts
-	}
-	m.sampled.add(watts, part.Len())
-	m.highest, m.worst = max(m.highest, watts), max(m.worst, p.Source)
-	if n := len(m.covered); n > 0 && m.covered[n-1].Until == part.From {
-		m.covered[n-1].Until = part.Until
-	} else {
-		m.covered = append(m.covered, part)
-	}
+// counterStep is the time between two readings of the counter.
+type counterStep struct {
+	timeline.Window
+	joules        float64
+	sampled       integral
+	sampledInSpan int64
 }
 
 func (m *meter) addEnergy(e *recording.Energy) {
 	last := m.lastEnergy
 	m.lastEnergy = *e
-	part := m.span.Clip(last.Time, e.Time)
-	if last.Time == 0 || e.Millijoules < last.Millijoules || part.Len() == 0 {
-		return
+	if last.Time != 0 && e.Time > last.Time && e.Millijoules >= last.Millijoules {
+		m.steps = append(m.steps, counterStep{Window: timeline.Window{From: last.Time, Until: e.Time}, joules: float64(e.Millijoules-last.Millijoules) / 1000})
 	}
-	watts := float64(e.Millijoules-last.Millijoules) * 1e6 / float64(e.Time-last.Time)
-	m.counted.add(watts, part.Len())
-	uncovered := part.Len()
-	m.covered = m.covered[max(slices.IndexFunc(m.covered, func(w timeline.Window) bool { return w.Until > part.From }), 0):]
-	for _, w := range m.covered {
-		if w.From >= part.Until {
-			break
-		}
-		uncovered -= part.Clip(w.From, w.Until).Len()
-	}
-	m.filled.add(watts, uncovered)
 }
 
-// disagreement returns by what share the power readings differ from the counter
-// where both were read, if that is more than the counter's lag explains.
-func (m *meter) disagreement() (share float64, significant bool) {
-	both := integral{m.counted.joules - m.filled.joules, m.counted.ns - m.filled.ns}
-	if both.ns < resolutionPolled || both.joules <= 0 {
-		return 0, false
+// addPower takes a reading as the mean since the one before: every sensor
+// reports on time that has passed.
+func (m *meter) addPower(p *recording.Power) {
+	since, watts := m.lastPower.Time, float64(p.Milliwatts)/1000
+	m.lastPower = *p
+	if since == 0 || p.Time-since > maxReadingGap {
+		return
 	}
-	// The counter's stale ends can be worth a whole period at full power. Readings
-	// that it does not reach can be anywhere within the range of the power.
-	slack := (m.highest*counterPeriod + (m.highest-m.lowest)*math.Abs(float64(m.sampled.ns-both.ns))) / float64(both.ns)
-	difference := m.sampled.watts() - both.watts()
-	return difference / both.watts(), math.Abs(difference) > maxDisagreement*both.watts()+slack
+	m.runHighest = max(m.runHighest, watts)
+	if ns := m.span.Clip(since, p.Time).Len(); ns > 0 {
+		m.sampled.add(watts, ns)
+		m.highest, m.worst = max(m.highest, watts), max(m.worst, p.Source)
+	}
+	for m.next < len(m.steps) && m.steps[m.next].Until <= since {
+		m.next++
+	}
+	for i := m.next; i < len(m.steps) && m.steps[i].From < p.Time; i++ {
+		step := &m.steps[i]
+		part := step.Clip(since, p.Time)
+		step.sampled.add(watts, part.Len())
+		step.sampledInSpan += m.span.Clip(part.From, part.Until).Len()
+	}
+}
+
+func (m *meter) finish() {
+	var bySamples, byCounter integral // where both cover the same time
+	stretches, inStretch := 0.0, false
+	for _, step := range m.steps {
+		watts, inSpan, missed := integral{step.joules, step.Len()}.watts(), m.span.Clip(step.From, step.Until).Len(), step.Len()-step.sampled.ns
+		m.counted.add(watts, inSpan)
+		if missed > maxReadingGap { // What the readings did not see is what is left of the step.
+			watts = integral{max(step.joules-step.sampled.joules, 0), missed}.watts()
+		}
+		m.filled.add(watts, inSpan-step.sampledInSpan)
+		if missed == 0 && !inStretch {
+			stretches++
+		}
+		if inStretch = missed == 0; inStretch {
+			bySamples.joules += step.sampled.joules
+			byCounter.add(watts, step.Len())
+		}
+	}
+	if byCounter.ns >= resolutionPolled && byCounter.joules > 0 {
+		// The stale ends of each stretch can be worth a whole period at full power.
+		gap, slack := bySamples.joules-byCounter.joules, stretches*m.runHighest*counterPeriod/1e9
+		m.difference, m.contradicted = gap/byCounter.joules, max(gap, -gap) > maxDisagreement*byCounter.joules+slack
+	}
 }
 
 // best returns the most trustworthy figure and its source, or why there is none.
@@ -114,10 +126,10 @@ func (m *meter) disagreement() (share float64, significant bool) {
 // The driver's samples come first, because they follow a short span. Polled
 // power sees only moments, so it yields to the counter, and so do samples that
 // the counter contradicts.
-func (m *meter) best(contradicted bool) (energy integral, source string, ok bool) {
+func (m *meter) best() (energy integral, source string, ok bool) {
 	hasCounter := m.counted.ns >= resolutionPolled && m.counted.joules > 0
 	switch {
-	case m.worst == recording.PowerSamples && m.sampled.ns >= resolutionSamples && (!contradicted || !hasCounter):
+	case m.worst == recording.PowerSamples && m.sampled.ns >= resolutionSamples && (!m.contradicted || !hasCounter):
 		if m.filled.ns < counterPeriod || m.filled.joules <= 0 {
 			return m.sampled, sourceNames[m.worst], true
 		}

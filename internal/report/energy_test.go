@@ -35,6 +35,7 @@ func TestEnergy(t *testing.T) {
 		"no samples":            {never, always, 1, 0, 0, 2500, "energy counter", ""},
 		"a hole, filled":        {func(t int64) bool { return t <= 3000*ms || t >= 6000*ms }, always, 1, 0, 0, 2500, "power samples and energy counter", ""},
 		"a hole, unfilled":      {func(t int64) bool { return t <= 3000*ms || t >= 6000*ms }, never, 1, 0, 0, 1200, "power samples", "covers only 7.00 s of the 10.0 s"},
+		"a long start-up":       {func(t int64) bool { return t >= 3600*ms }, func(t int64) bool { return t == 0 || t >= 6000*ms }, 1, 0, 0, 2500, "power samples and energy counter", ""},
 		"a window":              {always, always, 1, 3900 * time.Millisecond, 4210 * time.Millisecond, 136, "power samples", ""},
 		"a window up to a step": {always, always, 1, 2800 * time.Millisecond, 3980 * time.Millisecond, 118, "power samples", ""},
 		"a short window":        {always, always, 1, 5 * time.Second, 5010 * time.Millisecond, 0, "below resolution", ""},

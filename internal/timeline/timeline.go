@@ -164,9 +164,10 @@ func (t *Timeline) visitWork(w *recording.Work) {
 	for launch == nil && t.stepHost(w.Start+skew) {
 		launch = t.launches.find(stream.Process, w.Correlation)
 	}
-	if w.Timing == recording.TimingValid {
+	switch w.Timing {
+	case recording.TimingValid:
 		t.occupy(stream.Device, w.Start, w.Start+w.Duration, w, launch)
-	} else if w.Timing == recording.TimingUnfinished {
+	case recording.TimingUnfinished:
 		t.occupyUnfinished(stream.Device, w, launch)
 	}
 	if t.window.Overlaps(w.Start, w.Start+w.Duration) {

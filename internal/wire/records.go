@@ -65,7 +65,6 @@ const (
 	Delivered = 0
 	Forced    = 1
 	Pending   = 2
-	Held      = 3
 )
 
 // Work is a kernel, copy, memset or whole graph.
@@ -157,8 +156,7 @@ type Clock struct {
 // Kinds of Problem.
 const (
 	CuptiSays = 1
-	Rival     = 2
-	TakenOver = 3
+	TakenOver = 2
 )
 
 // Problem is something for the collector to put into words.

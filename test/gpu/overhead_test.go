@@ -98,7 +98,7 @@ func (s scores) print(b *testing.B, contenders []contender, keys []string) {
 	for _, c := range contenders {
 		fmt.Fprintf(w, "  %s", c.name)
 		for _, key := range keys {
-			fmt.Fprintf(w, "\t%s %.6g %.5g", key, s.median(c.name, key), s[c.name][key])
+			fmt.Fprintf(w, "\t%s %.6g (%.5g to %.5g)", key, s.median(c.name, key), slices.Min(s[c.name][key]), slices.Max(s[c.name][key]))
 		}
 		fmt.Fprintf(w, "\t%.2f s\t%.0f B\n", s.median(c.name, "seconds"), s.median(c.name, "bytes"))
 	}
@@ -164,7 +164,8 @@ func BenchmarkTrivial(b *testing.B) {
 }
 
 func BenchmarkStorm(b *testing.B) {
-	s := race(b, 2**rounds+1, []contender{bare, floor, wattwarp(), nsys}, bin("storm", "150000"), "p5_ns", "mean_ns")
+	// One process differs from the next by as much as the target allows, so this takes many.
+	s := race(b, 9**rounds, []contender{bare, floor, wattwarp(), nsys}, bin("storm", "75000"), "p5_ns", "mean_ns")
 	between(b, "p5 over the floor's", s.median("wattwarp", "p5_ns")/s.median("floor", "p5_ns"), 0, 1.03)
 	between(b, "bytes per kernel", s.median("wattwarp", "bytes_per_kernel"), 0, 10)
 }

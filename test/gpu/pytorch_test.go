@@ -70,13 +70,15 @@ torch.cuda.synchronize()`
 	})
 	t.Run("torch.profiler later", func(t *testing.T) {
 		r := open(t, "kineto")
-		contains(t, fmt.Sprint(r.Warnings), "wattwarp has it")
+		contains(t, runs["kineto"].output.String(), "to leave it to another profiler")
+		contains(t, runs["kineto"].output.String(), "MULTIPLE_SUBSCRIBERS")
 		between(t, "kernels", *r.nvtx("decode").Kernels, 15*100, 15*1000)
 		checkCausality(t, r)
 	})
 	t.Run("torch.profiler first", func(t *testing.T) {
-		t.Log(&runs["kineto-first"].output)
-		contains(t, fmt.Sprint(open(t, "kineto-first").Warnings), "CUPTI")
+		// Its subscribing starts CUDA, and so wattwarp is first after all.
+		contains(t, runs["kineto-first"].output.String(), "MULTIPLE_SUBSCRIBERS")
+		equal(t, "kernels", open(t, "kineto-first").whole().launches(), 2)
 	})
 	t.Run("torch.profiler with --no-trace", func(t *testing.T) {
 		between(t, "its GPU events", runs["kineto-alone"].number("events"), 2, 100)

@@ -179,7 +179,7 @@ func TestHangWithWorkBesideIt(t *testing.T) {
 	checkHang(t, "hang")
 	r := record(t, "hang-nopeek", 137, bin("hold", "1.3", "kill"), "--peek", "off")
 	contains(t, fmt.Sprint(r.Warnings), "holding records back")
-	between(t, "finished kernels without peeking", r.kernel("beside").Launches, 250, 500)
+	equal(t, "unfinished without peeking", r.Lost.UnfinishedLaunches, 1)
 }
 
 // A version that passes with --peek on can be added to those on which it is the default.

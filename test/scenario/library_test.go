@@ -108,7 +108,7 @@ func TestWithoutCUPTIPowerAndRangesRemain(t *testing.T) {
 func TestAnotherProfiler(t *testing.T) {
 	t.Run("comes second", func(t *testing.T) {
 		h := newHost(t)
-		h.record(app("kernel k 5 1000 rival kernel k 5 1000 sync")).exits(0).prints("rival=39 wattwarp").says("wattwarp has it", "--no-trace")
+		h.record(app("kernel k 5 1000 rival kernel k 5 1000 sync")).exits(0).prints("rival=39 wattwarp").says("tracing with CUPTI 13.0", "--no-trace")
 		h.report().launches("k", 10)
 	})
 	t.Run("comes first", func(t *testing.T) {

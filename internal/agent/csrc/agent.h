@@ -129,6 +129,5 @@ static inline bool ww_bit(const uint8_t *bitmap, size_t offset) { return bitmap[
 // translate.c: CUPTI's records to ours. Needs the activity lane's lock.
 void ww_translate(const uint8_t *record, uint32_t kind, uint8_t state);
 bool ww_has_times(const uint8_t *record, uint32_t kind);
-uint32_t ww_stream_of(const uint8_t *record, uint32_t kind); // plus 1; 0 for what is not GPU work
 
 #endif

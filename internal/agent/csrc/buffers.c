@@ -1,11 +1,11 @@
 // The buffers that CUPTI fills, and getting records out of them in good time.
 //
-// CUPTI hands a buffer back only when every record in it is complete, so one
-// unfinished kernel holds back thousands of finished ones. A forced flush would
-// get them, at the price of the times of whatever is still running. Instead the
-// agent keeps buffers small, so that little is held back, and peeks at that little
-// (see peek.c). Only while launches come so fast that changing buffers would slow
-// them does it use large ones, which then hold as little time.
+// CUPTI hands buffers back in order, and only when every record in them is complete,
+// so one unfinished kernel holds back thousands of finished ones. A forced flush
+// would get them, at the price of the times of whatever is still running. Instead
+// the agent peeks at them (see peek.c), and keeps buffers small, since what follows
+// unfinished work in its own buffer has no times yet. Only while launches come so fast
+// that changing buffers would slow them does it use large ones, which hold as little time.
 #include "agent.h"
 
 #include <sys/mman.h>

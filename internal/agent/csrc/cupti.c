@@ -128,6 +128,9 @@ bool ww_cupti_trace(uint32_t flags, const char *prefixes) {
   if (ww_cupti.ActivityRegisterTimestampCallback) ww_cupti.ActivityRegisterTimestampCallback(ww_now);
   ww_cupti.SetThreadIdType(NV_THREAD_ID_SYSTEM);
   ww_cupti.ActivitySetAttribute(NV_ATTRIBUTE_ZEROED_BUFFERS, &(size_t){1}, &(uint8_t){1});
+  // With buffers for each thread, the default from 13.0 on, one unfinished kernel keeps
+  // the times from all that its thread launches later, and not just from its own buffer.
+  ww_cupti.ActivitySetAttribute(NV_ATTRIBUTE_PER_THREAD_BUFFERS, &(size_t){1}, &(uint8_t){0});
   ww_buffers_setup(flags & WW_TRACE_PEEK);
   if ((error = ww_cupti.ActivityRegisterCallbacks(ww_buffer_request, ww_buffer_complete)) ||
       (error = ww_cupti.ActivityEnable(NV_KIND_KERNEL))) {

@@ -13,7 +13,7 @@ static bool tracing;
 static pid_t owner;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t changed;
-static bool exiting, stopped, saw_rival;
+static bool exiting, stopped;
 
 static void await(const bool *condition, uint64_t timeout_ns) {
   uint64_t end = ww_now() + timeout_ns;
@@ -31,13 +31,7 @@ static void *collect(void *unused) {
     if (!ww_collector_alive()) break;
     if (tracing) ww_flush(last);
     else ww_poll_contexts();
-    if (!last) continue;
-    if (saw_rival) {
-      pthread_mutex_lock(&ww_activity.lock);
-      ww_put_problem(&ww_activity, WW_RIVAL, NV_MULTIPLE_SUBSCRIBERS, NULL);
-      pthread_mutex_unlock(&ww_activity.lock);
-    }
-    ww_shared->finished = 1;
+    if (last) ww_shared->finished = 1;
   }
   pthread_mutex_lock(&lock);
   stopped = true;
@@ -52,8 +46,6 @@ static void *collect(void *unused) {
 static void at_exit(void) {
   if (getpid() != owner) return;
   pthread_mutex_lock(&lock);
-  // A profiler that the main thread started and CUPTI refused left its error there.
-  saw_rival = tracing && ww_cupti.GetLastError() == NV_MULTIPLE_SUBSCRIBERS;
   exiting = true;
   pthread_cond_broadcast(&changed);
   await(&stopped, EXIT_PATIENCE_NS);

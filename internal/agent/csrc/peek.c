@@ -42,7 +42,6 @@ bool ww_peek(struct ww_buffer *b) {
   // tick, and only those that were there then, and so are written in full. A
   // healthy program seldom gets that far.
   size_t stuck_at = b->first_unsent, settled = b->written, at = stuck_at;
-  uint32_t stuck_stream = 0;
   while (at < b->size) {
     const uint8_t *record = b->data + at;
     uint32_t word = __atomic_load_n((const uint32_t *)record, __ATOMIC_ACQUIRE), kind = word & ~WW_INCOMPLETE;
@@ -53,16 +52,12 @@ bool ww_peek(struct ww_buffer *b) {
       if (b->first_unsent == at) b->first_unsent += sizes[kind];
     } else if (b->first_unsent != stuck_at || at >= settled) {
       break;
-    } else {
-      // Work behind the first is known to be waiting only if it is on the same stream.
-      uint32_t stream = ww_stream_of(record, kind);
-      if (!stuck_stream && word != kind) stuck_stream = stream;
-      if (stream && at >= b->announced) ww_translate(record, kind, stream == stuck_stream ? WW_PENDING : WW_HELD);
+    } else if (at >= b->announced && kind != NV_KIND_DRIVER && kind != NV_KIND_RUNTIME && kind != NV_KIND_OVERHEAD) {
+      ww_translate(record, kind, WW_PENDING);
     }
     at += sizes[kind];
   }
-  // Once something else is first, what is known of the rest changes.
-  b->announced = b->first_unsent == stuck_at ? at : 0;
+  if (at > b->announced) b->announced = at;
   b->written = written(b, at);
   return b->written > at;
 }

@@ -12,7 +12,7 @@
 
 static void put_work(struct ww_work *r, const char *name, uint8_t state) {
   r->state = state;
-  bool notice = state == WW_PENDING || state == WW_HELD; // no loss if there is no room
+  bool notice = state == WW_PENDING; // no loss if there is no room
   if (ww_describe_device(&ww_activity, r->ordinal) && ww_intern(&ww_activity, name, &r->name, NULL, NULL) &&
       ww_reserve(&ww_activity, sizeof *r))
     ww_put(&ww_activity, &r->head);
@@ -82,15 +82,4 @@ bool ww_has_times(const uint8_t *record, uint32_t kind) {
   if (kind == NV_KIND_GRAPH || kind == NV_KIND_DRIVER || kind == NV_KIND_RUNTIME) at = offsetof(struct nv_call, start);
   const uint64_t *times = (const void *)(record + at);
   return times[0] && times[1];
-}
-
-uint32_t ww_stream_of(const uint8_t *record, uint32_t kind) {
-  switch (kind) {
-  case NV_KIND_KERNEL: return 1 + ((const struct nv_kernel *)record)->stream;
-  case NV_KIND_MEMCPY: return 1 + ((const struct nv_copy *)record)->stream;
-  case NV_KIND_PEER_COPY: return 1 + ((const struct nv_peer_copy *)record)->stream;
-  case NV_KIND_MEMSET: return 1 + ((const struct nv_memset *)record)->stream;
-  case NV_KIND_GRAPH: return 1 + ((const struct nv_graph *)record)->stream;
-  }
-  return 0;
 }

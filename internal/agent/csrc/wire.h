@@ -123,9 +123,7 @@ enum ww_work_kind { WW_KERNEL = 1, WW_COPY = 2, WW_MEMSET = 3, WW_GRAPH = 4 };
 enum ww_work_state {
   WW_DELIVERED = 0,
   WW_FORCED = 1,  // delivered by the last flush, so zero times mean that it had not ended
-  // These two were seen in a buffer that CUPTI holds, and come again if it hands that back.
-  WW_PENDING = 2, // queued or running
-  WW_HELD = 3,    // perhaps over, but without times until the pending work is
+  WW_PENDING = 2, // seen without times in a buffer that CUPTI holds; it comes again with them
 };
 
 struct ww_work {
@@ -199,8 +197,7 @@ struct ww_clock {
 
 enum ww_problem_kind {
   WW_CUPTI_SAYS = 1, // a notification from CUPTI; the name is its text
-  WW_RIVAL = 2,      // another profiler in the process asked for CUPTI and was refused
-  WW_TAKEN_OVER = 3, // another profiler in the process took CUPTI's buffers
+  WW_TAKEN_OVER = 2, // another profiler in the process took CUPTI's buffers
 };
 
 struct ww_problem {

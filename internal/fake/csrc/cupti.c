@@ -1,7 +1,7 @@
 // The fake CUPTI, built once for each VERSION. Like the real one it gives a record
 // its place in a buffer at the launch, sets the top bit of its kind until it is
-// complete, completes a buffer's records in order, and holds back every buffer that
-// has an incomplete record in it.
+// complete, completes a buffer's records in order, and holds back the first buffer that
+// has an incomplete record in it, and all later ones.
 //
 //   FAKE_CUPTI_DROP=N      drop every Nth record, and count it
 //   FAKE_CUPTI_OWN_CLOCK=N refuse the timestamp callback, and use a clock that runs
@@ -72,6 +72,7 @@ static nv_buffer_complete complete;
 static nv_callback subscriber;
 static char subscriber_name[64];
 static bool kinds[64], calls[FUNCTIONS], resource_callbacks, zeroed, system_threads;
+static bool per_thread = VERSION >= 130000; // then it completes in order across buffers too
 static uint64_t (*timestamp_callback)(void);
 static size_t dropped, offered;
 static uint64_t stepped_at;
@@ -102,7 +103,7 @@ static void finish_work(bool forced) {
   struct waiting **at = &work;
   struct buffer *blocked = NULL;
   for (struct waiting *w; (w = *at);) {
-    if ((w->end > t || w->buffer == blocked) && !forced) {
+    if ((w->end > t || w->buffer == blocked || (blocked && per_thread)) && !forced) {
       blocked = w->buffer;
       at = &w->next;
       continue;
@@ -210,13 +211,9 @@ static void deliver(bool forced, bool only_full) {
   pthread_mutex_lock(&delivering);
   pthread_mutex_lock(&lock);
   finish_work(forced);
-  for (struct buffer **at = &buffers, *b; (b = *at);) {
-    if (b->incomplete || (only_full && b == filling)) {
-      at = &b->next;
-      continue;
-    }
+  for (struct buffer *b; (b = buffers) && !b->incomplete && !(only_full && b == filling);) {
     if (b == filling) filling = NULL;
-    *at = b->next, b->next = NULL;
+    buffers = b->next, b->next = NULL;
     *ready_end = b, ready_end = &b->next;
   }
   pthread_mutex_unlock(&lock);
@@ -268,7 +265,7 @@ int cuptiActivityGetNumDroppedRecords(void *context, uint32_t stream, size_t *co
 
 int cuptiSubscribe(void **handle, nv_callback callback, void *user) {
   if (setting("FAKE_CUPTI_BROKEN", 0) == VERSION || user) return fail(NOT_INITIALIZED);
-  if (subscriber) return fail(NV_MULTIPLE_SUBSCRIBERS);
+  if (subscriber) return NV_MULTIPLE_SUBSCRIBERS; // and leaves no last error
   subscriber = callback;
   *handle = &subscriber;
   return 0;
@@ -290,6 +287,7 @@ int cuptiEnableCallback(uint32_t on, void *handle, uint32_t domain, uint32_t id)
 int cuptiEnableDomain(uint32_t on, void *handle, uint32_t domain) { return on && handle && domain && VERSION >= 21 ? 0 : fail(INVALID_PARAMETER); }
 int cuptiActivityEnable(uint32_t kind) { return record_size(kind) ? (kinds[kind] = true, 0) : fail(INVALID_KIND); }
 int cuptiActivitySetAttribute(uint32_t attribute, size_t *size, uint8_t *value) {
+  if (attribute == NV_ATTRIBUTE_PER_THREAD_BUFFERS && VERSION >= 21 && *size == 1) return per_thread = *value, 0;
   return attribute == NV_ATTRIBUTE_ZEROED_BUFFERS && *size == 1 ? (zeroed = *value, 0) : fail(INVALID_PARAMETER);
 }
 int cuptiSetThreadIdType(uint32_t type) { return system_threads = type == NV_THREAD_ID_SYSTEM, 0; }
