@@ -36,6 +36,8 @@ type File struct {
 	Functions []Function
 	Streams   []Stream
 	Threads   []Thread
+	Series    []Series
+	Metrics   []Metric
 
 	// DamagedBytes counts what Open had to skip. A cut-off end is not damage:
 	// it shows as a Run that is not Finished.

@@ -88,6 +88,7 @@ func (l *loader) currentLimits() chunk.Limits {
 		reflect.TypeFor[FunctionID](): len(l.Functions),
 		reflect.TypeFor[StreamID]():   len(l.Streams),
 		reflect.TypeFor[ThreadID]():   len(l.Threads),
+		reflect.TypeFor[SeriesID]():   len(l.Series),
 	}
 }
 
@@ -123,9 +124,13 @@ func (l *loader) load(c located) error {
 		return loadDictionary(l, c, &l.Streams)
 	case chunk.SchemaOf[Thread]().Kind:
 		return loadDictionary(l, c, &l.Threads)
+	case chunk.SchemaOf[Series]().Kind:
+		return loadDictionary(l, c, &l.Series)
+	case chunk.SchemaOf[Metric]().Kind:
+		return loadDictionary(l, c, &l.Metrics)
 	}
 	l.index[c.Kind] = append(l.index[c.Kind], c)
-	if c.Kind >= chunk.SchemaOf[Work]().Kind && c.Kind <= chunk.SchemaOf[Status]().Kind && c.Last < chunk.MaxTime {
+	if c.Kind >= chunk.SchemaOf[Work]().Kind && c.Kind <= chunk.SchemaOf[Hole]().Kind && c.Last < chunk.MaxTime {
 		l.latest = max(l.latest, c.Last)
 	}
 	return nil

@@ -12,22 +12,16 @@ import (
 	"strings"
 	"syscall"
 
-	"github.com/wattwarp/wattwarp/internal/agent"
 	"github.com/wattwarp/wattwarp/internal/collect"
 	"github.com/wattwarp/wattwarp/recording"
-)
-
-const (
-	cudaInjection = "CUDA_INJECTION64_PATH"
-	nvtxInjection = "NVTX_INJECTION64_PATH"
 )
 
 // Options says what to run and what to collect.
 type Options struct {
 	collect.Options
 	Command []string
-	// Label stands for the command in the recording, if it is not nil.
-	Label []string
+	// Shown stands for the command in the recording, if it is not nil.
+	Shown []string
 	// Writer names this build in the recording.
 	Writer string
 	// Stdout and Stderr are the command's. Nil means wattwarp's own.
@@ -68,13 +62,36 @@ func startError(name string, err error) error {
 	return &StartError{126, fmt.Errorf("%s cannot be run: %w; make it executable, or put its interpreter before it", name, err)}
 }
 
+// Check returns a [StartError] if there is a command and it cannot be found.
+func Check(command []string) error {
+	if len(command) == 0 {
+		return nil
+	}
+	_, err := find(command[0])
+	return err
+}
+
+func find(name string) (string, error) {
+	path, err := exec.LookPath(name)
+	if err != nil && !errors.Is(err, exec.ErrDot) { // As in a shell, PATH is the user's business.
+		return "", startError(name, err)
+	}
+	return path, nil
+}
+
+// Untouched runs a command to its end with no agent, and passes signals on to it.
+func Untouched(command []string) (Result, error) {
+	relay := startRelay()
+	defer relay.stop()
+	return execute(Options{Command: command}, slices.Concat(os.Environ(), inherited), relay)
+}
+
 // Run runs the command to its end and writes the recording to the file that
 // open returns. It calls open only when all else is ready, so that a mistyped
 // command costs no earlier recording.
 func Run(opts Options, open func() (io.Writer, error)) (Result, error) {
-	path, err := exec.LookPath(opts.Command[0])
-	if err != nil && !errors.Is(err, exec.ErrDot) { // As in a shell, PATH is the user's business.
-		return Result{}, startError(opts.Command[0], err)
+	if err := Check(opts.Command); err != nil {
+		return Result{}, err
 	}
 	home, err := newHome()
 	if err != nil {
@@ -91,29 +108,42 @@ func Run(opts Options, open func() (io.Writer, error)) (Result, error) {
 	env, notes := inject(home, &opts.Options)
 	run := recording.Run{Writer: opts.Writer, Rank: collect.Rank(os.Getenv), Command: opts.Command}
 	run.Host, _ = os.Hostname()
-	if opts.Label != nil {
-		run.Command = opts.Label
+	if opts.Shown != nil {
+		run.Command = opts.Shown
 	}
 	collector := collect.Start(home.listener, out, run, opts.Options)
 	for _, text := range notes {
 		collector.Note(text)
 	}
 
+	result, err := execute(opts, env, relay)
+	if start := new(StartError); errors.As(err, &start) {
+		collector.Abandon()
+		return result, err
+	} else if err != nil {
+		return result, errors.Join(err, collector.Finish(125))
+	}
+	result.WriteErr = collector.Finish(result.Status)
+	return result, nil
+}
+
+func execute(opts Options, env []string, relay *relay) (Result, error) {
+	path, err := find(opts.Command[0])
+	if err != nil {
+		return Result{}, err
+	}
 	cmd, err := start(path, env, opts)
 	if err != nil {
-		collector.Abandon()
 		return Result{}, startError(opts.Command[0], err)
 	}
 	relay.forwardTo(cmd.Process)
 	if err := cmd.Wait(); cmd.ProcessState == nil {
-		return Result{}, errors.Join(fmt.Errorf("wait for %s: %w", opts.Command[0], err), collector.Finish(125))
+		return Result{}, fmt.Errorf("wait for %s: %w", opts.Command[0], err)
 	}
-	result := Result{Status: cmd.ProcessState.ExitCode()}
 	if status := cmd.ProcessState.Sys().(syscall.WaitStatus); status.Signaled() {
-		result = Result{Status: 128 + int(status.Signal()), Signal: status.Signal()}
+		return Result{Status: 128 + int(status.Signal()), Signal: status.Signal()}, nil
 	}
-	result.WriteErr = collector.Finish(result.Status)
-	return result, nil
+	return Result{Status: cmd.ProcessState.ExitCode()}, nil
 }
 
 func start(path string, env []string, opts Options) (*exec.Cmd, error) {
@@ -141,23 +171,4 @@ func isText(path string) bool {
 	head := make([]byte, 128)
 	n, _ := file.Read(head)
 	return !slices.Contains(head[:n], 0)
-}
-
-// inject returns the command's environment, and what the user should know if
-// another tool's injection is in it.
-func inject(home *home, opts *collect.Options) (env, notes []string) {
-	env = append(os.Environ(), agent.SocketVariable+"="+home.socket, cudaInjection+"="+home.agent)
-	other, nested := os.Getenv(cudaInjection), os.Getenv(agent.SocketVariable) != ""
-	switch {
-	case nested:
-		notes = append(notes, "this runs inside another `wattwarp record`, which will not see these processes")
-	case other != "" && opts.NoTrace:
-		opts.Chain = other
-	case other != "":
-		notes = append(notes, fmt.Sprintf("%s named %s. Only one tool can have CUPTI, and wattwarp took it; --no-trace leaves it to the other tool", cudaInjection, other))
-	}
-	if other := os.Getenv(nvtxInjection); other != "" && opts.NoTrace && !nested {
-		return env, append(notes, fmt.Sprintf("ranges are not recorded, because %s gives them to %s", nvtxInjection, other))
-	}
-	return append(env, nvtxInjection+"="+home.agent), notes
 }

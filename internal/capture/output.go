@@ -73,7 +73,7 @@ func Create(path string, force bool) (*os.File, error) {
 	case errors.Is(err, fs.ErrNotExist):
 		return nil, fmt.Errorf("cannot create %s: its folder does not exist; create that first", path)
 	case err != nil:
-		return nil, fmt.Errorf("cannot create the recording: %w; choose another place with -o", err)
+		return nil, fmt.Errorf("cannot create the output: %w; choose another place with -o", err)
 	case special:
 		return file, nil
 	}

@@ -76,7 +76,7 @@ func newRoot() *cobra.Command {
 	}
 	wrapped := fmt.Sprintf(".FlagUsagesWrapped %d", newPage(os.Stdout).Width)
 	root.SetUsageTemplate(strings.ReplaceAll(root.UsageTemplate(), ".FlagUsages", wrapped))
-	root.AddCommand(newRecord(), newReport(), newDoctor(), newDemo(), newProbe(), newWorkload())
+	root.AddCommand(newRecord(), newReport(), newStat(), newList(), newDoctor(), newDemo(), newProbe(), newListAnswer(), newWorkload())
 	return root
 }
 

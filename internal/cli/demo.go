@@ -15,6 +15,7 @@ import (
 	"github.com/wattwarp/wattwarp/internal/capture"
 	"github.com/wattwarp/wattwarp/internal/demo"
 	"github.com/wattwarp/wattwarp/internal/doctor"
+	"github.com/wattwarp/wattwarp/internal/event"
 	"github.com/wattwarp/wattwarp/internal/pick"
 	"github.com/wattwarp/wattwarp/internal/report"
 	"github.com/wattwarp/wattwarp/recording"
@@ -91,7 +92,8 @@ func demoRecording(r *recorder, asked *pick.Devices) (data []byte, err error) {
 
 func recordWorkload(opts capture.Options, device int) ([]byte, error) {
 	say("recording the built-in workload on GPU %d", device)
-	opts.Command, opts.Label = self(workloadCommand, strconv.Itoa(device)), []string{"wattwarp", "demo"}
+	opts.Counters = event.Default()
+	opts.Command, opts.Shown = self(workloadCommand, strconv.Itoa(device)), []string{"wattwarp", "demo"}
 	opts.Warn = func(string) {} // The report has them.
 	var file bytes.Buffer
 	result, err := capture.Run(opts, func() (io.Writer, error) { return &file, nil })

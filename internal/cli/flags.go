@@ -67,6 +67,20 @@ func offsetFlag(value *time.Duration) *parsed {
 	}}
 }
 
+// intervalFlag takes a duration, or as perf does a bare number of milliseconds.
+func intervalFlag(value *time.Duration) *parsed {
+	return &parsed{kind: "duration", parse: func(text string) (err error) {
+		text = strings.ToLower(strings.ReplaceAll(text, " ", ""))
+		if _, err := strconv.ParseFloat(text, 64); err == nil {
+			text += "ms"
+		}
+		if *value, err = time.ParseDuration(text); err != nil || *value < time.Millisecond {
+			return errors.New("write a time of at least 1ms, such as 50ms or 2s")
+		}
+		return nil
+	}}
+}
+
 func bufferFlag(value *int64) *parsed {
 	return &parsed{"size", fmt.Sprintf("%dMiB", *value>>20), func(text string) (err error) {
 		if *value, err = units.ParseBytes(text); err == nil && (*value < ring.MinBytes || *value > ring.MaxBytes) {

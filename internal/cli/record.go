@@ -6,15 +6,14 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"os/signal"
 	"slices"
 	"sync"
-	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/wattwarp/wattwarp/internal/capture"
+	"github.com/wattwarp/wattwarp/internal/event"
 	"github.com/wattwarp/wattwarp/internal/names"
 	"github.com/wattwarp/wattwarp/internal/nv/cupti"
 	"github.com/wattwarp/wattwarp/internal/report"
@@ -119,8 +118,9 @@ func (r *recorder) report(opts report.Options) (*report.Report, error) {
 func newRecord() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "record [flags] -- COMMAND [ARG...]",
-		Short: "Run a CUDA program and record its kernels, ranges and power",
-		Long: `Run a CUDA program and record its kernels, copies, calls, ranges and power.
+		Short: "Run a CUDA program and record its kernels, ranges, counters and power",
+		Long: `Run a CUDA program and record its kernels, copies, calls and ranges, and the
+hardware counters and power of its GPUs.
 
 Every process that the command starts is recorded, in one file. A summary goes
 to stderr, and wattwarp exits as the command did. Its own failures exit 125, or
@@ -130,13 +130,17 @@ to stderr, and wattwarp exits as the command did. Its own failures exit 125, or
 	}
 	r := newRecorder(cmd, "write to `FILE`; %h, %p and %r are the host, process ID and rank (default "+capture.DefaultOutput+")")
 	api, graphs, peek := "key", "nodes", "auto"
+	var events eventsFlag
+	var noCounters bool
 	flags := cmd.Flags()
 	flags.SetInterspersed(false)
 	flags.Var(&r.Devices, "device", "record only these GPUs: CUDA indexes or UUIDs")
 	choiceFlag(cmd, &api, "api", "the CUDA calls to record: launch, copy, synchronize and allocation calls, or all", "key", "all")
 	choiceFlag(cmd, &graphs, "graphs", "record each kernel in a graph, or each launch as a whole, which is faster", "nodes", "whole")
 	flags.Var(bufferFlag(&r.BufferBytes), "buffer-size", "how far each process may run ahead of wattwarp; memory is used only as needed")
-	flags.BoolVar(&r.NoTrace, "no-trace", false, "leave CUPTI to another profiler, and record only power and ranges")
+	flags.VarP(&events, "events", "e", "sample these counters and not the usual ones; see wattwarp list")
+	flags.BoolVar(&noCounters, "no-counters", false, "leave the counter hardware to another profiler")
+	flags.BoolVar(&r.NoTrace, "no-trace", false, "leave CUPTI to another profiler, and record only power, counters and ranges")
 	choiceFlag(cmd, &peek, "peek", "read finished records from buffers that CUPTI holds back; auto is on for the CUPTI versions tried", "auto", "on", "off")
 	flags.BoolVarP(&r.quiet, "quiet", "q", false, "print warnings but no summary")
 
@@ -144,18 +148,18 @@ to stderr, and wattwarp exits as the command did. Its own failures exit 125, or
 		if len(args) == 0 {
 			return usageError("there is no command to record; write `wattwarp record -- COMMAND`")
 		}
-		// A closed stderr must not end the recording, nor replace the command's status.
-		// The signal is caught, not ignored, since the command would inherit that.
-		signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+		surviveClosedPipes()
+		capture.Detach()
 		r.Command, r.AllCalls, r.WholeGraphs = args, api == "all", graphs == "whole"
 		if peek != "auto" {
 			r.Peek = new(peek == "on")
 		}
-		result, err := r.record()
-		if start := new(capture.StartError); errors.As(err, &start) {
-			return &exitError{start.Status, err}
-		} else if err != nil {
+		if err := r.chooseCounters(&events, noCounters); err != nil {
 			return err
+		}
+		result, err := r.record()
+		if err != nil {
+			return asExit(err)
 		}
 		// From here on the command has run, and its status stands whatever fails.
 		if result.WriteErr != nil {
@@ -164,14 +168,24 @@ to stderr, and wattwarp exits as the command did. Its own failures exit 125, or
 		if err := r.summarize(); err != nil {
 			say("warning: there is no summary: %v", err)
 		}
-		if result.Signal == syscall.SIGINT {
-			// A shell leaves a loop only if its child died of the interrupt.
-			_ = syscall.Kill(os.Getpid(), syscall.SIGINT)
-			time.Sleep(100 * time.Millisecond)
-		}
-		return &exitError{status: result.Status}
+		return exitAs(result)
 	})
 	return cmd
+}
+
+func (r *recorder) chooseCounters(events *eventsFlag, none bool) error {
+	switch {
+	case none && len(events.names) > 0:
+		return usageError("-e names counters and --no-counters turns them off; leave one out")
+	case none:
+	case len(events.names) == 0:
+		r.Counters = event.Default()
+	default: // Power, clocks and temperature are recorded in any case.
+		if r.Counters = events.counters(); len(r.Counters) > 0 {
+			return checkEvents(r.Counters, &r.Devices, cupti.LikelyTarget(r.CUPTI, r.Command))
+		}
+	}
+	return nil
 }
 
 func (r *recorder) summarize() error {

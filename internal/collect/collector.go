@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/wattwarp/wattwarp/internal/clock"
+	"github.com/wattwarp/wattwarp/internal/event"
 	"github.com/wattwarp/wattwarp/internal/nv/cupti"
 	"github.com/wattwarp/wattwarp/internal/pick"
 	"github.com/wattwarp/wattwarp/internal/ring"
@@ -40,6 +41,8 @@ type Options struct {
 	NoTrace     bool
 	AllCalls    bool
 	WholeGraphs bool
+	// Counters are the events to sample, if any.
+	Counters []event.Name
 	// Peek says whether to read finished records from buffers that CUPTI still
 	// holds. Nil means where that has been tried.
 	Peek *bool
@@ -50,6 +53,9 @@ type Options struct {
 	Warn func(string)
 	// Tracing, if set, is called likewise when the first process is being traced.
 	Tracing func(cupti.Version)
+	// Label, if set, is called likewise with each NVTX mark, and each start and end of a
+	// range. Nothing else is then collected.
+	Label func(time int64, text string, end bool)
 }
 
 // Collector writes one recording.
@@ -59,6 +65,7 @@ type Collector struct {
 	listener *net.UnixListener
 	sensors  *sensors
 
+	firstCUDA  sync.Once
 	firstTrace sync.Once
 	stop       chan struct{}
 	loops      sync.WaitGroup // accept and tick
@@ -80,7 +87,9 @@ type Collector struct {
 func Start(listener *net.UnixListener, out io.Writer, run recording.Run, opts Options) *Collector {
 	run.Start, run.BufferBytes = clock.Now(), ring.Fit(opts.BufferBytes)
 	c := newCollector(out, run, opts)
-	c.listener, c.sensors = listener, startSensors()
+	if c.listener = listener; opts.Label == nil {
+		c.sensors = startSensors()
+	}
 	c.flush()
 	c.loops.Go(c.accept)
 	c.loops.Go(c.tick)
@@ -206,7 +215,9 @@ func (c *Collector) shutDown(end int64) {
 		}
 	})
 	c.serving.Wait()
-	c.sensors.finish(end)
+	if c.sensors != nil {
+		c.sensors.finish(end)
+	}
 }
 
 // awaitStragglers waits a moment for processes that the command left running,
@@ -224,8 +235,8 @@ func (c *Collector) awaitStragglers() (waited bool) {
 }
 
 func (c *Collector) explainAbsences() {
-	if c.missedProcess {
-		return // That is the reason, and has been given.
+	if c.missedProcess || c.opts.Label != nil {
+		return // The reason has been given, or none is due.
 	}
 	if !c.sawCUDA {
 		c.note(explainNoCUDA(c.run.Command))

@@ -2,11 +2,22 @@ package collect
 
 import (
 	"fmt"
+	"os"
 	"slices"
+	"time"
 
+	"github.com/wattwarp/wattwarp/internal/event"
 	"github.com/wattwarp/wattwarp/internal/nv/cuda"
 	"github.com/wattwarp/wattwarp/internal/wire"
 	"github.com/wattwarp/wattwarp/recording"
+)
+
+const (
+	// agentPatience is a little under what an agent waits at a device's first context.
+	agentPatience = 1950 * time.Millisecond
+	// startupPatience is well under what it waits at start-up, where running out costs
+	// the whole recording of its process.
+	startupPatience = 1300 * time.Millisecond
 )
 
 // device is a GPU that some process uses. Processes number their devices as they
@@ -16,8 +27,8 @@ type device struct {
 	info     recording.Device
 	id       recording.DeviceID // if selected
 	selected bool
-	// live is set once the samplers run, or are known not to.
-	live bool
+	// starting counts the samplers that do not run yet, and are not known to have failed.
+	starting int
 }
 
 // device returns what a device number means in this process, or nil if it can
@@ -37,7 +48,17 @@ func (s *session) identify(r *wire.Device) bool {
 		return false
 	}
 	if s.devices[r.Ordinal] == nil {
-		s.devices[r.Ordinal] = s.c.findDevice(r)
+		info := recording.Device{
+			Index: int(r.Ordinal), Name: wire.Text(r.Name[:]), ComputeMajor: int(r.Major), ComputeMinor: int(r.Minor), Multiprocessors: int(r.Multiprocessors),
+		}
+		if r.UUID != [16]byte{} {
+			info.UUID = "GPU-" + cuda.FormatUUID(r.UUID)
+		}
+		var waits time.Duration // Only CUPTI tells the agent of a context in time.
+		if s.process.CUPTI != "" {
+			waits = agentPatience
+		}
+		s.devices[r.Ordinal] = s.findDevice(info, waits)
 		s.release()
 	}
 	return true
@@ -46,21 +67,16 @@ func (s *session) identify(r *wire.Device) bool {
 // release lets the process go on with the devices whose samplers are live.
 func (s *session) release() {
 	for ordinal, d := range s.devices {
-		if d != nil && d.live && s.ring != nil {
+		if d != nil && d.starting == 0 && s.ring != nil {
 			s.ring.Shared.Ready[ordinal].Store(1)
 		}
 	}
 }
 
-func (c *Collector) findDevice(r *wire.Device) *device {
-	d := &device{info: recording.Device{
-		Index: int(r.Ordinal), Name: wire.Text(r.Name[:]),
-		ComputeMajor: int(r.Major), ComputeMinor: int(r.Minor), Multiprocessors: int(r.Multiprocessors),
-	}}
-	if r.UUID != [16]byte{} {
-		d.uuid = cuda.FormatUUID(r.UUID)
-		d.info.UUID = "GPU-" + d.uuid
-	}
+// findDevice starts the samplers of a device that is new, for which the process waits
+// so long.
+func (s *session) findDevice(info recording.Device, waits time.Duration) *device {
+	c, d := s.c, &device{info: info, uuid: cuda.BareUUID(info.UUID)}
 	if i := slices.IndexFunc(c.devices, func(known *device) bool {
 		return known.uuid == d.uuid && (d.uuid != "" || known.info.Index == d.info.Index)
 	}); i >= 0 {
@@ -72,22 +88,46 @@ func (c *Collector) findDevice(r *wire.Device) *device {
 	}
 	switch {
 	case !d.selected || c.sensors == nil:
-		d.live = true
 	case d.uuid == "":
-		d.live = true
-		c.note(fmt.Sprintf("GPU %d has no power figures, because the driver did not give its UUID", d.info.Index))
+		c.note(fmt.Sprintf("GPU %d has no power or counters, because the driver did not give its UUID", d.info.Index))
 	default:
+		d.starting++
 		c.sensors.watch(c, d)
+		if names := event.On(c.opts.Counters, d.info.Index); len(names) > 0 {
+			d.starting++
+			c.watchCounters(d, names, s.target, waits)
+		}
 	}
 	return d
 }
 
-// markLive needs the collector's lock.
-func (c *Collector) markLive(d *device) {
-	if d.live {
-		return
+// awaitOnlyDevice holds a process that is not traced while CUDA starts, until its
+// samplers run. That can be done only if there is no doubt which device it will use.
+func (s *session) awaitOnlyDevice() {
+	const visible = "CUDA_VISIBLE_DEVICES"
+	deadline, found := time.Now().Add(startupPatience), make(chan []cuda.Device, 1)
+	go func() {
+		var devices []cuda.Device
+		if driver, err := cuda.Load(); err == nil && s.target.Getenv(visible) == os.Getenv(visible) {
+			devices, _ = driver.Devices()
+		}
+		found <- devices
+	}()
+	var devices []cuda.Device
+	select {
+	case devices = <-found:
+	case <-time.After(startupPatience):
 	}
-	d.live = true
+	for waiting := len(devices) == 1; waiting && time.Now().Before(deadline); time.Sleep(time.Millisecond) {
+		only := devices[0]
+		info := recording.Device{UUID: "GPU-" + only.UUID, Name: only.Name, ComputeMajor: only.Major, ComputeMinor: only.Minor, Multiprocessors: only.Multiprocessors}
+		s.c.locked(func() { waiting = s.findDevice(info, time.Until(deadline)).starting > 0 })
+	}
+}
+
+// samplerLive needs the collector's lock.
+func (c *Collector) samplerLive(d *device) {
+	d.starting--
 	for _, s := range c.sessions {
 		s.release()
 	}

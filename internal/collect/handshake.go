@@ -127,6 +127,10 @@ func (c *Collector) welcome(l link) (*session, error) {
 
 // instruct tells an agent what to do, and lets its program go on.
 func (c *Collector) instruct(l link, s *session, driver cuda.Version) error {
+	target := cupti.TargetOf(s.pid())
+	target.Flag, target.Driver = c.opts.CUPTI, driver
+	c.locked(func() { s.target = target })
+	c.prepareCounters(target)
 	if c.opts.Chain != "" {
 		result, err := l.command(wire.Chain, 0, c.opts.Chain)
 		if err != nil {
@@ -137,18 +141,19 @@ func (c *Collector) instruct(l link, s *session, driver cuda.Version) error {
 		}
 	}
 	if !c.opts.NoTrace {
-		if err := c.startTracing(l, s, driver); err != nil {
+		if err := c.startTracing(l, s, target); err != nil {
 			return err
 		}
+	} else if len(c.opts.Counters) > 0 {
+		s.awaitOnlyDevice()
 	}
 	return l.send(wire.Go, 0, "", nil)
 }
 
 // startTracing offers the agent one CUPTI after another until one works. It
 // fails only if the socket does; other trouble becomes a note.
-func (c *Collector) startTracing(l link, s *session, driver cuda.Version) error {
-	target := cupti.TargetOf(s.pid())
-	target.Flag, target.Driver = c.opts.CUPTI, driver
+func (c *Collector) startTracing(l link, s *session, target cupti.Target) error {
+	driver := target.Driver
 	var refused []string
 	for candidate := range cupti.Candidates(target, c.Note) {
 		err := c.tryCUPTI(l, s, candidate.Path, driver)

@@ -15,7 +15,7 @@ import (
 // hang on a failing card.
 const sensorPatience = 5 * time.Second
 
-// sensors runs a power sampler for each device in use.
+// sensors runs a power sampler for each device in use, and sees all samplers to their end.
 type sensors struct {
 	loaded chan struct{}
 	nvml   *nvml.Library
@@ -56,7 +56,7 @@ func (s *sensors) watch(c *Collector, d *device) {
 		if err != nil {
 			c.locked(func() {
 				c.note(fmt.Sprintf("GPU %d has no power figures: %v. Run `wattwarp doctor`", d.info.Index, err))
-				c.markLive(d)
+				c.samplerLive(d)
 			})
 			return
 		}
@@ -92,7 +92,7 @@ func (s *sensors) open(c *Collector, d *device) (nvml.Card, error) {
 }
 
 func (s *sensors) sample(c *Collector, d *device, sampler *power.Sampler) {
-	others, hasCounter := int32(-1), false
+	others, hasCounter, live := int32(-1), false, false
 	poll := func(all bool) {
 		r := sampler.Poll(all)
 		hasCounter = hasCounter || len(r.Energy) > 0
@@ -111,7 +111,10 @@ func (s *sensors) sample(c *Collector, d *device, sampler *power.Sampler) {
 			if err := sampler.Err(); err != nil && !hasCounter {
 				c.note(fmt.Sprintf("the power of GPU %d cannot be read (%v)", d.info.Index, err))
 			}
-			c.markLive(d)
+			if !live {
+				live = true
+				c.samplerLive(d)
+			}
 		})
 	}
 	ticker := time.NewTicker(power.Period)

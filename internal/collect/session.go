@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/wattwarp/wattwarp/internal/clock"
+	"github.com/wattwarp/wattwarp/internal/nv/cupti"
 	"github.com/wattwarp/wattwarp/internal/ring"
 	"github.com/wattwarp/wattwarp/internal/wire"
 	"github.com/wattwarp/wattwarp/recording"
@@ -25,6 +26,10 @@ type session struct {
 	lanes   [wire.Lanes]lane
 	devices [wire.MaxDevices]*device
 	cupti   clock.Map
+	// target says where to look for its CUPTI, once it has started CUDA.
+	target cupti.Target
+	// ranges holds the names of the open ranges, for Options.Label.
+	ranges map[rangeKey]string
 	// pending is the work that was seen waiting and has not come since.
 	pending map[workKey]recording.Work
 
@@ -89,7 +94,9 @@ func (s *session) drain() {
 
 func (s *session) countLosses(now int64) {
 	lose := func(stage recording.LossStage, records, bytes uint64, first, last int64) {
-		if records > 0 {
+		if records > 0 && s.c.opts.Label != nil {
+			s.c.note("some NVTX labels are missing, because they came faster than wattwarp took them")
+		} else if records > 0 {
 			first = min(max(first, s.process.Start), now)
 			s.c.w.Losses.Append(recording.Loss{
 				Start: first, Duration: max(min(last, now)-first, 0), Records: records, Bytes: bytes, Stage: stage, PID: uint32(s.pid()),
@@ -157,7 +164,7 @@ func (s *session) end() {
 	if err := s.ring.Close(); err != nil {
 		s.c.note(fmt.Sprintf("shared memory could not be released: %v", err))
 	}
-	s.ring, s.lanes, s.pending = nil, [wire.Lanes]lane{}, nil
+	s.ring, s.lanes, s.pending, s.ranges = nil, [wire.Lanes]lane{}, nil, nil
 }
 
 func (c *Collector) stopped() bool {

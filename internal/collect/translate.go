@@ -173,6 +173,10 @@ func (s *session) marker(l *lane, r *wire.Marker) bool {
 	if n == nil || domain == nil || kind == 0 || !s.plausible(r.Time, r.Time) {
 		return false
 	}
+	if s.c.opts.Label != nil {
+		s.label(r, kind, domain.text, n.text)
+		return true
+	}
 	s.c.w.Markers.Append(recording.Marker{
 		Time: r.Time, ID: r.ID, Thread: s.thread(r.TID), Name: s.stringID(n), Domain: s.stringID(domain), Kind: kind,
 	})

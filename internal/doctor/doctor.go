@@ -112,11 +112,7 @@ func Examine(opts Options) (*Findings, error) {
 
 // Select returns the devices that were asked for.
 func Select(devices []cuda.Device, asked *pick.Devices) ([]cuda.Device, error) {
-	choices := make([]pick.Device, len(devices))
-	for i, d := range devices {
-		choices[i] = pick.Device{Index: d.Index, UUID: "GPU-" + d.UUID}
-	}
-	return slices.DeleteFunc(slices.Clone(devices), func(d cuda.Device) bool { return !asked.Has(d.Index, d.UUID) }), asked.Check(choices)
+	return pick.Select(asked, devices, func(d cuda.Device) pick.Device { return pick.Device{Index: d.Index, UUID: "GPU-" + d.UUID} })
 }
 
 // GPUs returns the visible devices, or the check that says why there are none.
@@ -165,8 +161,8 @@ func examineNVML() (Library, *nvml.Library) {
 // examineCUPTI searches as record would for the Python on PATH, which is the
 // likeliest program to bring its own.
 func examineCUPTI(opts Options, driver cuda.Version, f *Findings) (lib Library, candidate string) {
-	path := os.Getenv("PATH")
-	target := cupti.Target{Flag: opts.CUPTI, Driver: driver, Getenv: os.Getenv, Program: cmp.Or(cupti.LookPath("python3", path), cupti.LookPath("python", path))}
+	target := cupti.LikelyTarget(opts.CUPTI, nil)
+	target.Driver = driver
 	warn := func(text string) { f.Warnings = append(f.Warnings, text) }
 	reason := "no CUPTI library was found"
 	for c := range cupti.Candidates(target, warn) {

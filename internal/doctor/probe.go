@@ -3,30 +3,29 @@ package doctor
 import (
 	"bytes"
 	"cmp"
-	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
-	"os/exec"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/wattwarp/wattwarp/internal/capture"
+	"github.com/wattwarp/wattwarp/internal/child"
 	"github.com/wattwarp/wattwarp/internal/collect"
 	"github.com/wattwarp/wattwarp/internal/demo"
+	"github.com/wattwarp/wattwarp/internal/event"
 	"github.com/wattwarp/wattwarp/internal/nv/cuda"
 	"github.com/wattwarp/wattwarp/internal/nv/cupti"
 	"github.com/wattwarp/wattwarp/internal/ring"
+	"github.com/wattwarp/wattwarp/internal/sampling"
 	"github.com/wattwarp/wattwarp/recording"
 )
 
 // ProbeCommand is the hidden command that runs Probe.
 const ProbeCommand = "__probe"
-
-// probePatience allows for a first start of the driver on a large host.
-const probePatience = time.Minute
 
 type loaded struct{ Path, Version string }
 
@@ -34,27 +33,7 @@ type counters struct{ Sampling, Ranges Check }
 
 // ask runs Probe in a child process and decodes its answer.
 func ask(opts Options, answer any, args ...string) error {
-	ctx, cancel := context.WithTimeout(context.Background(), probePatience)
-	defer cancel()
-	command := opts.Self(append([]string{ProbeCommand}, args...)...)
-	out, err := exec.CommandContext(ctx, command[0], command[1:]...).Output()
-	var exit *exec.ExitError
-	switch {
-	case ctx.Err() != nil:
-		return errors.New("it hung")
-	case errors.As(err, &exit) && exit.ExitCode() == 1:
-		return errors.New(complaint(exit.Stderr))
-	case exit != nil:
-		return errors.New("it crashed")
-	case err != nil:
-		return err
-	}
-	return json.Unmarshal(out, answer)
-}
-
-func complaint(stderr []byte) string {
-	line, _, _ := strings.Cut(strings.TrimSpace(string(stderr)), "\n")
-	return cmp.Or(strings.TrimPrefix(line, "wattwarp: "), "it crashed")
+	return child.Ask(opts.Self(append([]string{ProbeCommand}, args...)...), answer)
 }
 
 // Probe is the child's side of ask and of examineTracing. Its arguments are what
@@ -69,7 +48,7 @@ func Probe(args []string, out io.Writer) error {
 	}
 	switch args[0] {
 	case "kernel":
-		time.AfterFunc(probePatience, func() { panic("the test kernel hung") })
+		time.AfterFunc(child.Patience, func() { panic("the test kernel hung") })
 		return demo.Probe(number)
 	case "load":
 		lib, err := cupti.Load(args[1], cuda.Version(number))
@@ -90,14 +69,20 @@ func probeCounters(path string, device int) (found counters, err error) {
 	if err != nil {
 		return found, err
 	}
-	if _, err := driver.Devices(); err != nil {
-		return found, err
+	devices, err := driver.Devices()
+	if err != nil || device >= len(devices) {
+		return found, cmp.Or(err, errors.New("the GPU is gone"))
 	}
-	lib, err := cupti.Load(path, 0)
+	target := cupti.LikelyTarget("", nil)
+	if strings.Contains(path, "/") {
+		target.Flag = path
+	}
+	found.Sampling = probeSampling(devices[device].UUID, target)
+	lib, err := sampling.Load(target, func(string) {})
 	if err != nil {
-		return found, err
+		found.Ranges = counterCheck(err, "12.6 Update 2")
+		return found, nil
 	}
-	found.Sampling = counterCheck(lib.ProbeSampling(device), "12.6")
 	ctx, err := driver.Open(device)
 	if err != nil {
 		found.Ranges = fails(err, contextRemedy)
@@ -109,20 +94,40 @@ func probeCounters(path string, device int) (found counters, err error) {
 
 const contextRemedy = "the GPU may be full or in exclusive use; see nvidia-smi, and try again when it is free"
 
-func counterCheck(err error, since string) Check {
-	switch {
-	case err == nil:
-		return works("")
-	case errors.Is(err, cupti.ErrForbidden):
-		return fails(err, "run as root or with CAP_SYS_ADMIN, or have the nvidia module loaded with NVreg_RestrictProfilingToAdminUsers=0")
-	case errors.Is(err, cupti.ErrBusy):
-		return fails(err, "wait for it to end; if it is DCGM, `dcgmi profile --pause` frees the hardware")
-	case errors.Is(err, cupti.ErrTooOld):
-		return fails(err, "install CUPTI "+since+" or later")
-	case errors.Is(err, cupti.ErrUnsupported):
-		return fails(err, "use another GPU for counters; tracing and power do not need them")
+// probeSampling samples the usual counters for a moment.
+func probeSampling(uuid string, target cupti.Target) Check {
+	g, err := sampling.Find(uuid, target, func(string) {})
+	if err != nil {
+		return counterCheck(err, "12.6")
 	}
-	return fails(err, "use the CUPTI of the driver's own CUDA version, with the libnvperf libraries that come beside it")
+	plan, source, err := g.Open(event.Default(), time.Millisecond)
+	if err == nil && source == nil {
+		err = errors.New("CUPTI has none of the usual counters for this chip")
+	} else if err == nil {
+		_, err = source.Start()
+		err = cmp.Or(err, source.Close())
+	}
+	if err != nil {
+		return counterCheck(err, "12.6")
+	}
+	var missing []string
+	for _, n := range event.Default() {
+		if !slices.ContainsFunc(plan.Events, func(e event.Event) bool { return e.Asked == n }) {
+			missing = append(missing, n.Text)
+		}
+	}
+	if len(missing) > 0 {
+		return works("without " + strings.Join(missing, ", "))
+	}
+	return works("")
+}
+
+func counterCheck(err error, since string) Check {
+	if err == nil {
+		return works("")
+	}
+	explained := sampling.Explain(err, since)
+	return fails(explained.Reason, explained.Remedy)
 }
 
 // examineTracing records one kernel and looks for it in the recording.
@@ -140,7 +145,7 @@ func examineTracing(opts Options, candidate string, device int) Check {
 		return fails(err, "mend that, then run doctor again")
 	}
 	if result.Status != 0 {
-		return fails("a test kernel could not run: "+complaint(stderr.Bytes()), contextRemedy)
+		return fails("a test kernel could not run: "+child.Complaint(stderr.Bytes()), contextRemedy)
 	}
 	f, err := recording.NewFile(bytes.NewReader(file.Bytes()), int64(file.Len()))
 	if err != nil {

@@ -7,6 +7,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"hash/crc32"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -20,6 +21,7 @@ import (
 var cuptis = map[string]struct{ version, soname string }{
 	"11.8": {"18", "libcupti.so.11.8"},
 	"12.1": {"18", "libcupti.so.12"},
+	"12.6": {"24", "libcupti.so.12"},
 	"12.9": {"28", "libcupti.so.12"},
 	"13.0": {"130001", "libcupti.so.13"},
 	"14.0": {"140000", "libcupti.so.14"},
@@ -45,6 +47,11 @@ func (l Libraries) Agent() string { return filepath.Join(l.folder, "agent.so") }
 // Other returns another tool's injection library. Having no dependencies, it also
 // does for any library that need only be loaded.
 func (l Libraries) Other() string { return filepath.Join(l.folder, "other.so") }
+
+// UUID returns a card's, on the host whose FAKE_STATE is state.
+func UUID(state string, card int) string {
+	return fmt.Sprintf("GPU-aa%02x0000-0000-0000-0000-0000%08x", card, crc32.ChecksumIEEE([]byte(state)))
+}
 
 // Source returns a path below the folder internal.
 func Source(path string) string {
@@ -90,7 +97,7 @@ func Build(folder, sanitizers string) (Libraries, error) {
 	}
 	for release, c := range cuptis {
 		jobs = append(jobs, func() error {
-			return library(l.CUPTI(release), "-DVERSION="+c.version, Source("fake/csrc/cupti.c"), cuda)
+			return library(l.CUPTI(release), "-DVERSION="+c.version, Source("fake/csrc/cupti.c"), Source("fake/csrc/profiler.c"), cuda)
 		})
 	}
 	if sanitizers != "" {

@@ -24,6 +24,19 @@ func Need(t testing.TB, variable string) string {
 	return value
 }
 
+// RealCUPTI returns NVIDIA's library of a release, such as "12.9", from beside its
+// headers in WATTWARP_TEST_HEADERS.
+func RealCUPTI(t testing.TB, release string) string {
+	t.Helper()
+	for _, folder := range filepath.SplitList(Need(t, "WATTWARP_TEST_HEADERS")) {
+		if strings.Contains(folder, release) {
+			return filepath.Join(folder, "../lib/libcupti.so")
+		}
+	}
+	t.Fatalf("WATTWARP_TEST_HEADERS has no folder for %s", release)
+	return ""
+}
+
 // NVTXHeaders returns the folder that holds NVIDIA's nvtx3.
 func NVTXHeaders(t testing.TB) string { return Need(t, "WATTWARP_TEST_NVTX") }
 
@@ -85,11 +98,16 @@ func (f *Facts) Functions(t *testing.T, prefix string, when map[string]string) {
 // Check compiles the facts.
 func (f *Facts) Check(t *testing.T, includeFolders ...string) {
 	t.Helper()
-	source := filepath.Join(t.TempDir(), "facts.c")
+	folder := t.TempDir()
+	source := filepath.Join(folder, "facts.c")
+	// One of NVIDIA's C headers includes C++'s <string>, and uses nothing from it.
+	if err := os.WriteFile(filepath.Join(folder, "string"), nil, 0o644); err != nil {
+		t.Fatal(err)
+	}
 	if err := os.WriteFile(source, []byte("#define _GNU_SOURCE\n#include <stddef.h>\n"+f.String()), 0o644); err != nil {
 		t.Fatal(err)
 	}
-	args := []string{"-fsyntax-only", "-Wno-deprecated-declarations", source}
+	args := []string{"-fsyntax-only", "-Wno-deprecated-declarations", "-I", folder, source}
 	for _, folder := range includeFolders {
 		args = append(args, "-isystem", folder)
 	}

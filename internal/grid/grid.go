@@ -59,6 +59,18 @@ func (p *Page) Line(style Style, text string) {
 	p.write(style, shorten(names.Printable(text), p.Width))
 }
 
+// Whole adds text that must not be cut or wrapped, with a remark at the right edge of
+// 80 columns or, if there is no room, on a line of its own.
+func (p *Page) Whole(style Style, text, remark string) {
+	text, remark = names.Printable(text), names.Printable(remark)
+	width := min(p.Width, 80)
+	if room := width - measure.StringWidth(text); room >= gutter+measure.StringWidth(remark) {
+		p.write(style, text+measure.FillLeft(remark, room))
+	} else if p.write(style, text); remark != "" {
+		p.write(style, measure.FillLeft(remark, width))
+	}
+}
+
 // Paragraph adds text after lead, wrapped and indented to lead's width. A word
 // that is longer than a line, such as a path, is broken.
 func (p *Page) Paragraph(style Style, lead, text string) {

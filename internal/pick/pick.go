@@ -95,3 +95,14 @@ func (d *Devices) Check(devices []Device) error {
 	}
 	return nil
 }
+
+// Select returns those of all that were asked for, and what [Devices.Check] says.
+func Select[T any](asked *Devices, all []T, identify func(T) Device) (chosen []T, err error) {
+	choices := make([]Device, len(all))
+	for i, d := range all {
+		if choices[i] = identify(d); asked.Has(choices[i].Index, choices[i].UUID) {
+			chosen = append(chosen, d)
+		}
+	}
+	return chosen, asked.Check(choices)
+}

@@ -82,6 +82,17 @@ func (s *Sampler) Poll(all bool) Readings {
 	return r
 }
 
+// PollPower reads no more than a [Curve] needs.
+func (s *Sampler) PollPower() (r Readings) {
+	if r.Power = s.driverSamples(); s.polling {
+		r.Power = s.polledPower()
+		if e, err := ReadEnergy(s.card); err == nil {
+			r.Energy = append(r.Energy, e)
+		}
+	}
+	return r
+}
+
 // Err says why the latest Poll had no power to give.
 func (s *Sampler) Err() error { return s.err }
 

@@ -64,7 +64,7 @@ func Build(f *recording.File, opts Options) (*Report, error) {
 		b.scope = append(b.scope, units.Plural(t.straddling, "launch crosses an edge, and counts in full where it starts", "launches cross an edge, and count in full where they start"))
 	}
 	t.finish()
-	if err := errors.Join(b.describeRun(), b.describeDevices(t), b.describeLosses(t)); err != nil {
+	if err := errors.Join(b.describeRun(), b.describeDevices(t), b.describeCounters(), b.describeLosses(t)); err != nil {
 		return nil, err
 	}
 	return b.Report, nil

@@ -130,7 +130,7 @@ func (b *builder) describeDevices(t *tally) error {
 		}
 		d := Device{
 			UUID: info.UUID, Name: info.Name, Index: info.Index, Launches: t.launches[i], WholeCard: info.Card != "",
-			label: b.deviceLabel(recording.DeviceID(i)), card: info.Card,
+			id: recording.DeviceID(i), label: b.deviceLabel(recording.DeviceID(i)), card: info.Card,
 		}
 		if b.traced[i] {
 			d.IdleNs, d.UnfinishedNs = new(t.idle.byDevice[i]), t.idle.unfinishedNs[i]

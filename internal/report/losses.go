@@ -1,6 +1,7 @@
 package report
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"math/bits"
@@ -42,6 +43,7 @@ func (b *builder) describeLosses(t *tally) error {
 			units.Duration(max(sum.last-b.f.Run.Start, 0)), b.explainLoss(stage, slices.Max(slices.Collect(maps.Values(bytesByPID)))))
 	}
 	b.describeUnusable(t)
+	err = errors.Join(err, b.describeHoles())
 	for _, note := range b.f.Notes {
 		b.warn("%s", note.Text)
 	}

@@ -2,6 +2,8 @@
 // or as CSV.
 package report
 
+import "github.com/wattwarp/wattwarp/recording"
+
 // Report is what `report --format json` prints. Its keys are a contract: they may
 // be added to, and never changed. docs/report.md explains each.
 //
@@ -20,6 +22,7 @@ type Report struct {
 	EnergyJ *float64 `json:"energy_j"`
 
 	Devices   []Device   `json:"devices"`
+	Counters  []Counter  `json:"counters"`
 	Kernels   []Kernel   `json:"kernels"`
 	Graphs    []Graph    `json:"graphs"`
 	Ranges    []Range    `json:"ranges"`
@@ -95,8 +98,26 @@ type Device struct {
 	Shared    bool `json:"shared"`
 	WholeCard bool `json:"whole_card"`
 
+	// CounterSource is "sampling", "gpm" or "none". CounterNs is the time that the
+	// counters cover, and CounterMendedNs the part of it that is estimated.
+	CounterSource   string `json:"counter_source"`
+	CounterNs       int64  `json:"counter_ns"`
+	CounterMendedNs int64  `json:"counter_mended_ns"`
+
+	id    recording.DeviceID
 	label string // tells it from the others in a table
 	card  string
+}
+
+// Counter is one event on one device, over the time that its counters cover.
+type Counter struct {
+	Device int      `json:"device"`
+	UUID   string   `json:"uuid"`
+	Name   string   `json:"name"`
+	Unit   string   `json:"unit"`
+	Value  *float64 `json:"value"`
+
+	label string
 }
 
 // Throttle is the time for which one reason held the clocks down.

@@ -16,18 +16,19 @@ type View string
 
 // The views. Overview is the first rows of most of the others.
 const (
-	Overview View = ""
-	ByKernel View = "kernel"
-	ByGraph  View = "graph"
-	ByRange  View = "range"
-	ByCopy   View = "copy"
-	ByAPI    View = "api"
-	ByIdle   View = "idle"
-	ByDevice View = "device"
+	Overview  View = ""
+	ByKernel  View = "kernel"
+	ByGraph   View = "graph"
+	ByRange   View = "range"
+	ByCopy    View = "copy"
+	ByAPI     View = "api"
+	ByIdle    View = "idle"
+	ByDevice  View = "device"
+	ByCounter View = "counter"
 )
 
 // Views lists what --by takes.
-var Views = []View{ByKernel, ByGraph, ByRange, ByCopy, ByAPI, ByIdle, ByDevice}
+var Views = []View{ByKernel, ByGraph, ByRange, ByCopy, ByAPI, ByIdle, ByDevice, ByCounter}
 
 // How many rows the overview shows unless it is told.
 const (
@@ -63,14 +64,15 @@ func (r *Report) WriteTable(page *grid.Page, view View, top int) {
 	t := tabler{r, page, view, top}
 	t.heading()
 	sections := map[View][]func(){
-		Overview: {t.devices, t.kernels, t.graphs, t.ranges, t.copies, t.idle},
-		ByKernel: {t.kernels, t.graphs},
-		ByGraph:  {t.graphs},
-		ByRange:  {t.ranges, t.marks},
-		ByCopy:   {t.copies},
-		ByAPI:    {t.calls, t.overhead},
-		ByIdle:   {t.idle, t.gaps},
-		ByDevice: {t.devices, t.deviceDetails},
+		Overview:  {t.devices, t.use, t.kernels, t.graphs, t.ranges, t.copies, t.idle},
+		ByKernel:  {t.kernels, t.graphs},
+		ByGraph:   {t.graphs},
+		ByRange:   {t.ranges, t.marks},
+		ByCopy:    {t.copies},
+		ByAPI:     {t.calls, t.overhead},
+		ByIdle:    {t.idle, t.gaps},
+		ByDevice:  {t.devices, t.use, t.deviceDetails},
+		ByCounter: {t.counters},
 	}
 	before := len(page.String())
 	for _, section := range sections[view] {

@@ -15,6 +15,8 @@ const chunkRows = 1 << 14
 type Table[T recording.Row] struct {
 	w    *Writer
 	rows []T
+	// order, if set, groups the rows of a chunk so that they compress better.
+	order func(a, b T) int
 }
 
 func (t *Table[T]) bind(w *Writer) *Table[T] {
@@ -32,6 +34,9 @@ func (t *Table[T]) Append(row T) {
 func (t *Table[T]) flush() {
 	for len(t.rows) > 0 {
 		rows := t.rows[:min(len(t.rows), chunkRows)]
+		if t.order != nil {
+			slices.SortStableFunc(rows, t.order)
+		}
 		var h chunk.Header
 		t.w.payload, h = chunk.SchemaOf[T]().Encode(t.w.payload[:0], rows)
 		if !t.w.writeRows(h) {

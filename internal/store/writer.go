@@ -6,6 +6,7 @@
 package store
 
 import (
+	"cmp"
 	"io"
 	"math"
 
@@ -28,11 +29,15 @@ type Writer struct {
 	Power     Table[recording.Power]
 	Energy    Table[recording.Energy]
 	Status    Table[recording.Status]
+	Counts    Table[recording.Count]
+	Holes     Table[recording.Hole]
 
 	Ops       Dictionary[recording.Op, recording.OpID]
 	Functions Dictionary[recording.Function, recording.FunctionID]
 	Streams   Dictionary[recording.Stream, recording.StreamID]
 	Threads   Dictionary[recording.Thread, recording.ThreadID]
+	Series    Dictionary[recording.Series, recording.SeriesID]
+	Metrics   Dictionary[recording.Metric, uint32]
 
 	strings            stringTable
 	processes, devices int64
@@ -55,8 +60,10 @@ func NewWriter(out io.Writer, run recording.Run) *Writer {
 	w := &Writer{out: out, unwritten: chunk.AppendFileHeader(nil)}
 	w.tables = []interface{ flush() }{
 		w.Calls.bind(w), w.Work.bind(w), w.Markers.bind(w), w.Overheads.bind(w), w.Contexts.bind(w),
-		w.Clocks.bind(w), w.Power.bind(w), w.Energy.bind(w), w.Status.bind(w), w.Losses.bind(w),
+		w.Clocks.bind(w), w.Power.bind(w), w.Energy.bind(w), w.Status.bind(w), w.Counts.bind(w), w.Holes.bind(w), w.Losses.bind(w),
 	}
+	// A count is close to the one before in its own series.
+	w.Counts.order = func(a, b recording.Count) int { return cmp.Compare(a.Series, b.Series) }
 	// Shapes can be as many as launches. Forgetting old ones bounds memory.
 	w.Ops.remember = 1 << 17
 	w.appendJSON(chunk.KindRun, 0, run)
@@ -139,6 +146,8 @@ func (w *Writer) appendDictionaries() {
 	w.unwritten = w.Functions.appendNew(w.unwritten)
 	w.unwritten = w.Streams.appendNew(w.unwritten)
 	w.unwritten = w.Threads.appendNew(w.unwritten)
+	w.unwritten = w.Series.appendNew(w.unwritten)
+	w.unwritten = w.Metrics.appendNew(w.unwritten)
 }
 
 // writeRows writes the chunk of rows in w.payload, unless the file is still

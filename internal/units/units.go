@@ -47,6 +47,29 @@ func Bandwidth(bytesPerSecond float64) string {
 // Joules formats energy.
 func Joules(j float64) string { return scaled(j*1000, 1000, "mJ", "J", "kJ", "MJ", "GJ") }
 
+// Measure formats an event's value in its unit, or NaN as a dash.
+func Measure(v float64, unit string) string {
+	switch {
+	case math.IsNaN(v):
+		return "-"
+	case unit == "%" && v <= 100:
+		return Percent(v, 100)
+	case unit == "%":
+		return fmt.Sprintf("%.1f%%", v)
+	case unit == "B":
+		return scaled(math.Round(v), 1024, "B", "KiB", "MiB", "GiB", "TiB", "PiB")
+	case unit == "B/s":
+		return Bandwidth(v)
+	case unit == "J":
+		return Joules(v)
+	case unit == "ns":
+		return Duration(int64(v))
+	case unit == "W" || unit == "MHz" || unit == "°C":
+		return fmt.Sprintf("%.0f %s", v, unit)
+	}
+	return strings.TrimSpace(scaled(v, 1000, unit, "k "+unit, "M "+unit, "G "+unit, "T "+unit, "P "+unit, "E "+unit))
+}
+
 // Count formats an integer with separators between thousands.
 func Count[T ~int | ~int64 | ~uint64](n T) string {
 	text := fmt.Sprint(n)

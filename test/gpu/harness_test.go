@@ -9,6 +9,7 @@ import (
 	"context"
 	"encoding/json"
 	"flag"
+	"math"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -152,6 +153,15 @@ func (r *result) nvtx(name string) report.Range {
 	return report.Range{GPUNs: new(int64(0)), Kernels: new(int64(0))}
 }
 
+func (r *result) counter(name string) float64 {
+	for _, c := range r.Counters {
+		if c.Name == name && c.Value != nil {
+			return *c.Value
+		}
+	}
+	return math.NaN()
+}
+
 func (r *result) launches() (n int64) {
 	for _, k := range r.Kernels {
 		n += k.Launches
@@ -159,10 +169,13 @@ func (r *result) launches() (n int64) {
 	return n
 }
 
-// whole checks that nothing is lost. Checks run side by side, so the GPU may be shared.
+// whole checks that nothing is lost. Checks run side by side, so the GPU may be shared,
+// and its counters taken.
 func (r *result) whole() *result {
 	r.t.Helper()
-	warnings := slices.DeleteFunc(slices.Clone(r.Warnings), func(w string) bool { return strings.Contains(w, "was shared") })
+	warnings := slices.DeleteFunc(slices.Clone(r.Warnings), func(w string) bool {
+		return strings.Contains(w, "was shared") || strings.Contains(w, ") has the counter hardware")
+	})
 	if !r.Complete || r.Lost != (report.Lost{}) || len(warnings) > 0 {
 		r.t.Errorf("%s: complete %v, lost %+v, warnings %q", filepath.Base(r.file), r.Complete, r.Lost, warnings)
 	}

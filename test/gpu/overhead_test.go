@@ -20,6 +20,8 @@ import (
 var (
 	rounds = flag.Int("rounds", 3, "how many times each contender runs")
 	cores  = flag.String("cores", "4-7", "the cores to pin to, as taskset takes them")
+	peers  = flag.Bool("peers", true, "run the other profilers too")
+	also   = flag.String("also", "--no-counters", "flags for a second contender of wattwarp's on PyTorch")
 )
 
 // A contender wraps a command so that its output goes into folder.
@@ -53,8 +55,15 @@ var (
 		return slices.Concat([]string{"sh", "-c", `"$@" || true`, "sh", path, "profile", "-t", "cuda,nvtx", "-s", "none", "--cpuctxsw", "none",
 			"--cuda-graph-trace", "node", "-o", filepath.Join(folder, "run")}, command)
 	}}
-	forPyTorch = []contender{bare, floor, wattwarp(), nsys, inProcess("torch.profiler", "kineto"), inProcess("Proton", "proton")}
 )
+
+// andPeers adds other profilers to the contenders, unless -peers is false.
+func andPeers(contenders []contender, others ...contender) []contender {
+	if !*peers {
+		return contenders
+	}
+	return append(contenders, others...)
+}
 
 // scores holds each round's figures, by contender and key.
 type scores map[string]map[string][]float64
@@ -130,6 +139,7 @@ func race(b *testing.B, times int, contenders []contender, command []string, key
 
 func racePyTorch(b *testing.B, times int, args ...string) scores {
 	s, keys := scores{}, []string{"p5_ms", "mean_ms", "rss_mib"}
+	forPyTorch := andPeers([]contender{bare, wattwarp(), wattwarp(strings.Fields(*also)...)}, floor, nsys, inProcess("torch.profiler", "kineto"), inProcess("Proton", "proton"))
 	for round := range times {
 		var runs []*run
 		var folders []string
@@ -159,13 +169,14 @@ func racePyTorch(b *testing.B, times int, args ...string) scores {
 }
 
 func BenchmarkTrivial(b *testing.B) {
-	s := race(b, *rounds+2, []contender{bare, wattwarp()}, bin("storm", "500"))
-	between(b, "seconds added", s.median("wattwarp", "seconds")-s.median("bare", "seconds"), -1, 0.5)
+	s := race(b, *rounds+2, []contender{bare, wattwarp(), wattwarp("--no-counters")}, bin("storm", "500"))
+	between(b, "seconds added", s.median("wattwarp", "seconds")-s.median("bare", "seconds"), -1, 1.5)
+	between(b, "without counters", s.median("wattwarp --no-counters", "seconds")-s.median("bare", "seconds"), -1, 0.5)
 }
 
 func BenchmarkStorm(b *testing.B) {
 	// One process differs from the next by as much as the target allows, so this takes many.
-	s := race(b, 9**rounds, []contender{bare, floor, wattwarp(), nsys}, bin("storm", "75000"), "p5_ns", "mean_ns")
+	s := race(b, 9**rounds, andPeers([]contender{floor, wattwarp()}, bare, nsys), bin("storm", "75000"), "p5_ns", "mean_ns")
 	between(b, "p5 over the floor's", s.median("wattwarp", "p5_ns")/s.median("floor", "p5_ns"), 0, 1.03)
 	between(b, "bytes per kernel", s.median("wattwarp", "bytes_per_kernel"), 0, 10)
 }

@@ -85,22 +85,17 @@ func TestStorm(t *testing.T) {
 
 // energyCounter returns a reader of the counter of the card that is CUDA's first.
 func energyCounter(t *testing.T) func() float64 {
-	must := func(err error) {
-		if err != nil {
-			t.Fatal(err)
-		}
-	}
 	driver, err := cuda.Load()
-	must(err)
+	must(t, err)
 	devices, err := driver.Devices()
-	must(err)
+	must(t, err)
 	sensors, err := nvml.Load()
-	must(err)
+	must(t, err)
 	card, _, err := sensors.Find(devices[0].UUID)
-	must(err)
+	must(t, err)
 	return func() float64 {
 		millijoules, err := card.Millijoules()
-		must(err)
+		must(t, err)
 		return float64(millijoules) / 1000
 	}
 }
@@ -136,6 +131,9 @@ func TestTruth(t *testing.T) {
 	between(t, "recorded energy over the counter's", *d.EnergyJ/counted, 0.97, 1.03)
 	between(t, "the samples alone over the recorded counter", *d.SampledEnergyJ / *d.CounterEnergyJ, 0.97, 1.03)
 	equal(t, "shared", d.Shared, false)
+	equal(t, "counters", d.CounterSource, "sampling")
+	between(t, "bytes read, over the known", r.counter("dram_read")/copyBytes/float64(want["stream_copy"]), 0.98, 1.02)
+	between(t, "bytes written, over the known", r.counter("dram_write")/copyBytes/float64(want["stream_copy"]+1), 0.98, 1.02)
 	t.Log(&start(t, bin("wattwarp", "report", file, "--by", "device")).exits(0).output)
 }
 

@@ -135,7 +135,7 @@ func TestReportNarrows(t *testing.T) {
 	equal(t, "kernels, ranges and copies", fmt.Sprint(len(r.Kernels), len(r.Ranges), len(r.Copies)), "1 1 0")
 	h.report("--kernel", "zzz").warns("no kernel matches")
 	h.wattwarp("report", "--from", "1h").exits(1).says("past the end")
-	h.wattwarp("report", "--device", "3").exits(1).says("matches no GPU", uuid(0))
+	h.wattwarp("report", "--device", "3").exits(1).says("matches no GPU", h.uuid(0))
 	equal(t, "CSV lines", strings.Count(h.wattwarp("report", "--format", "csv", "--top", "1").stdout.String(), "\n"), 2)
 }
 

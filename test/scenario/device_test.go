@@ -7,19 +7,21 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/wattwarp/wattwarp/internal/fake"
+
 	"github.com/wattwarp/wattwarp/internal/doctor"
 	"github.com/wattwarp/wattwarp/recording"
 )
 
-func uuid(card int) string { return fmt.Sprintf("GPU-aa%02x0000-0000-0000-0000-000000000000", card) }
+func (h *host) uuid(card int) string { return fake.UUID(h.state, card) }
 
 func TestOnlyTheCardsInUseAreCharged(t *testing.T) {
-	for visible, card := range map[string]int{"0,1,2": 1, "1,2,0": 2, uuid(2) + "," + uuid(0)[:12]: 0} {
+	for visible, card := range map[string]int{"0,1,2": 1, "1,2,0": 2, "GPU-aa020000-0000,GPU-aa00": 0} {
 		t.Run(visible, func(t *testing.T) {
 			r := newHost(t, "FAKE_GPUS=h100,h100,h100", "CUDA_VISIBLE_DEVICES="+visible).trace("device 1 kernel k 1 1000 sync sleep 300").clean()
 			equal(t, "devices", len(r.Devices), 1)
 			d := r.Devices[0]
-			equal(t, "device", fmt.Sprint(d.UUID, " ", d.Index), uuid(card)+" 1")
+			equal(t, "device", fmt.Sprint(d.UUID, " ", d.Index), r.uuid(card)+" 1")
 			equal(t, "watts", *d.PeakPowerW, float64(100*(card+1)))
 		})
 	}
@@ -29,7 +31,7 @@ func TestProcessesThatNumberCardsDifferentlyAreJoinedByUUID(t *testing.T) {
 	h := newHost(t, "FAKE_GPUS=h100,h100")
 	h.record(shell("CUDA_VISIBLE_DEVICES=1 $APP kernel a 1 1000 sync; CUDA_VISIBLE_DEVICES=0 $APP kernel b 2 1000 sync; $APP device 1 kernel c 4 1000 sync")).exits(0)
 	equal(t, "devices", len(h.report().clean().Devices), 2)
-	r := h.report("--device", uuid(1)).launches("a", 1).launches("c", 4)
+	r := h.report("--device", h.uuid(1)).launches("a", 1).launches("c", 4)
 	equal(t, "launches on the card", r.Devices[0].Launches, 5)
 	equal(t, "kernels", len(r.Kernels), 2)
 	h.wattwarp("report").prints("GPU-aa000000", "GPU-aa010000")
@@ -44,12 +46,13 @@ func TestRecordingSomeDevices(t *testing.T) {
 	const script = "device 0 kernel a 1 1000 sync device 35 kernel b 2 1000 sync"
 	r := h.trace(script, "--device", "35").clean().launches("b", 2)
 	equal(t, "kernels and devices", fmt.Sprint(len(r.Kernels), len(r.Devices), r.Devices[0].Index), "1 1 35")
-	h.trace(script, "--device", "7").warns("--device 7 matches no GPU", uuid(35))
+	h.trace(script, "--device", "7").warns("--device 7 matches no GPU", h.uuid(35))
 }
 
 func TestMIGPowerIsLabelledWholeCard(t *testing.T) {
-	const instance = "MIG-bb010000-0000-0000-0000-000000000000"
-	r := newHost(t, "FAKE_GPUS=h100,mig", "CUDA_VISIBLE_DEVICES="+instance).trace("kernel k 1 1000 sync sleep 300").warns("whole card", uuid(1))
+	h := newHost(t, "FAKE_GPUS=h100,mig", "CUDA_VISIBLE_DEVICES=MIG-bb01")
+	instance := strings.Replace(h.uuid(1), "GPU-aa", "MIG-bb", 1)
+	r := h.trace("kernel k 1 1000 sync sleep 300").warns("whole card", h.uuid(1), "no counters", "MIG instance")
 	d := r.Devices[0]
 	equal(t, "device", fmt.Sprint(d.UUID, " ", d.WholeCard, *d.PeakPowerW), instance+" true 200")
 }
@@ -158,11 +161,13 @@ func TestDoctorJudgesEachGPU(t *testing.T) {
 		}
 		verdicts = append(verdicts, verdict)
 	}
-	equal(t, "verdicts", strings.Join(verdicts, ", "), "9.0 yyyy, 6.0 yynn, 9.0 yynn, 9.0 yynn, 9.0 ynyy, 9.0 yyyy")
+	equal(t, "verdicts", strings.Join(verdicts, ", "), "9.0 yyyy, 6.0 yynn, 9.0 yynn, 9.0 yynn, 9.0 ynyy, 9.0 yyny")
 	h.wattwarp("doctor").exits(0).prints("on this GPU generation", "ERR_NVGPUCTRPERM", "NVreg_RestrictProfilingToAdminUsers", "dcgmi", "whole card", "Recording works")
 
+	h.env = append(h.env, "LD_LIBRARY_PATH="+fakes.Driver())
 	f = h.doctor(0, "--device", "0", "--cupti", fakes.CUPTI("12.1"))
-	equal(t, "with an old CUPTI", fmt.Sprint(len(f.Devices), f.Devices[0].Tracing.Works, " ", f.Devices[0].CounterSampling.Remedy), "1 true install CUPTI 12.6 or later")
+	equal(t, "with an old CUPTI", fmt.Sprint(len(f.Devices), f.Devices[0].Tracing.Works, f.Devices[0].CounterSampling.Works), "1 true false")
+	h.contains("reason", f.Devices[0].CounterSampling.Reason, "older than 12.6")
 }
 
 func TestDoctorExits1WhenRecordingCannotWork(t *testing.T) {
@@ -187,7 +192,7 @@ func TestDemoRecordsTheBuiltInWorkload(t *testing.T) {
 	h.wattwarp("demo", "-o", "run.ww", "--device", "1").exits(0).says("on GPU 1", "wrote run.ww").prints("stream_copy", "fma_chain", "one_warp", "host to device")
 	r := h.report().clean()
 	equal(t, "kernels in a range", *r.nvtx("memory").Kernels, r.kernel("stream_copy").Launches)
-	equal(t, "device", r.Devices[0].UUID, uuid(1))
+	equal(t, "device", r.Devices[0].UUID, h.uuid(1))
 }
 
 func TestDemoWithoutAGPUShowsARealRecording(t *testing.T) {

@@ -47,7 +47,7 @@ func TestMain(m *testing.M) {
 
 func build(folder string) (err error) {
 	// Reading the sources tells go test that its cached results depend on them.
-	for _, root := range []string{"../../cmd", "../../internal", "../../recording"} {
+	for _, root := range []string{"../../cmd", "../../internal", "../../recording", "../../gpu", "../../counters"} {
 		if err := filepath.Walk(root, func(_ string, _ os.FileInfo, err error) error { return err }); err != nil {
 			return err
 		}
@@ -71,8 +71,8 @@ func build(folder string) (err error) {
 // host is a machine with fake GPUs, and a folder to work in.
 type host struct {
 	*testing.T
-	dir string
-	env []string
+	dir, state string
+	env        []string
 }
 
 // newHost returns a host with one GPU and CUPTI 13.0, but for what env changes.
@@ -82,9 +82,9 @@ func newHost(t *testing.T, env ...string) *host {
 }
 
 func another(t *testing.T, env ...string) *host {
-	h := &host{T: t, dir: t.TempDir()}
+	h := &host{T: t, dir: t.TempDir(), state: t.TempDir()}
 	h.env = []string{
-		"PATH=/usr/bin:/bin", "FAKE_STATE=" + t.TempDir(), "APP=" + fakes.App(), "GORACE=halt_on_error=1 atexit_sleep_ms=0",
+		"PATH=/usr/bin:/bin", "FAKE_STATE=" + h.state, "APP=" + fakes.App(), "GORACE=halt_on_error=1 atexit_sleep_ms=0",
 		"LD_LIBRARY_PATH=" + fakes.Driver() + ":" + filepath.Dir(fakes.CUPTI("13.0")),
 	}
 	if sanitizers != "" {

@@ -65,17 +65,18 @@ int cuDeviceGetUuid_v2(uint8_t uuid[16], int d) {
   memset(uuid, 0, 16);
   uuid[0] = card_is(visible[d], "mig") ? 0xbb : 0xaa;
   uuid[1] = (uint8_t)visible[d];
+  for (int i = 0; i < 4; i++) uuid[15 - i] = (uint8_t)(host_number() >> 8 * i);
   return 0;
 }
 
 int cuDeviceGetName(char *name, int size, int d) {
-  if (!check(d)) snprintf(name, (size_t)size, "NVIDIA Fake %s", card_is(visible[d], "old") ? "P100" : "H100");
+  if (!check(d)) snprintf(name, (size_t)size, "NVIDIA Fake %s", card_is(visible[d], "old") ? "P100" : card_is(visible[d], "a100") ? "A100" : "H100");
   return check(d);
 }
 
 int cuDeviceGetAttribute(int *value, int attribute, int d) {
   if (check(d)) return check(d);
-  *value = attribute == NV_DEVICE_MULTIPROCESSORS ? 132 : attribute != NV_DEVICE_MAJOR ? 0 : card_is(visible[d], "old") ? 6 : 9;
+  *value = attribute == NV_DEVICE_MULTIPROCESSORS ? SMS : attribute != NV_DEVICE_MAJOR ? 0 : card_is(visible[d], "old") ? 6 : card_is(visible[d], "a100") ? 8 : 9;
   return 0;
 }
 
@@ -159,6 +160,7 @@ static struct fake_work schedule(struct call c, struct fake_work w) {
 
 static void submit(struct call c, struct fake_work w) {
   w = schedule(c, w);
+  if (w.name) log_load(visible[device], w.name, w.start, w.end);
   if (hooks) hooks->work(&w);
 }
 

@@ -10,7 +10,7 @@
 //   FAKE_CUPTI_BROKEN=N    the version that this names fails to subscribe
 #include "fake.h"
 
-enum { INVALID_PARAMETER = 1, NO_MORE = 12, NOT_INITIALIZED = 15, INVALID_KIND = 21, BUSY = 26, FORBIDDEN = 35 };
+enum { INVALID_PARAMETER = 1, NO_MORE = 12, NOT_INITIALIZED = 15, INVALID_KIND = 21 };
 
 static const char *const functions[] = {
     "",
@@ -314,40 +314,4 @@ int cuptiGetCallbackName(uint32_t domain, uint32_t function, const char **name) 
 #if VERSION >= 23
 int cuptiActivityEnableRuntimeApi(uint32_t function, uint8_t on) { return calls[function] = on, !is_runtime(function); }
 int cuptiActivityEnableDriverApi(uint32_t function, uint8_t on) { return calls[function] = on, is_runtime(function); }
-#endif
-
-// The profiler functions that `doctor` tries.
-struct params {
-  size_t size;
-  void *unused;
-  union {
-    struct {
-      uint32_t device, supported, architecture, others[5], api;
-    };
-    struct {
-      size_t target, object;
-    };
-  };
-};
-
-int cuptiProfilerInitialize(struct params *p) { return p->size == 16 ? 0 : fail(INVALID_PARAMETER); }
-
-int cuptiProfilerDeviceSupported(struct params *p) {
-  if (p->size != 52) return fail(INVALID_PARAMETER);
-  for (int i = 0; i < 5; i++) p->others[i] = 3;
-  p->supported = p->architecture = card_is(fake_card_of((int)p->device), "old") ? 1 : 3;
-  return 0;
-}
-
-#if VERSION >= 24
-static int take_counters(struct params *p, int device) {
-  if (p->size != 32) return fail(INVALID_PARAMETER);
-  p->object = 1;
-  return card_is(fake_card_of(device), "forbidden") ? fail(FORBIDDEN) : card_is(fake_card_of(device), "held") ? fail(BUSY) : 0;
-}
-
-int cuptiPmSamplingEnable(struct params *p) { return take_counters(p, (int)p->target); }
-int cuptiRangeProfilerEnable(struct params *p) { return take_counters(p, ((struct fake_context *)p->target)->device); }
-int cuptiPmSamplingDisable(struct params *p) { return p->size == 24 && p->target == 1 ? 0 : fail(INVALID_PARAMETER); }
-int cuptiRangeProfilerDisable(struct params *p) { return cuptiPmSamplingDisable(p); }
 #endif

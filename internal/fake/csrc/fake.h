@@ -6,6 +6,8 @@
 // by "+", or "h100" for none:
 //
 //   old         Pascal: no counters, and of the power sensors only plain usage
+//   a100        a GA100: less room in a pass, no time trigger, and no GPM metrics
+//   nolink      it has no NVLink counters, though its chip has
 //   mig         CUDA sees one MIG instance of it
 //   nosamples   the driver keeps no power samples
 //   nocounter   it has no energy counter
@@ -18,7 +20,10 @@
 //   held        another profiler has the counters
 //
 // Card i draws 100 × (i + 1) W. FAKE_STATE is a folder in which the libraries
-// leave marks for each other and for the test.
+// leave marks for each other and for the test. It also ends the cards' UUIDs, so that
+// tests that run side by side have different cards.
+//
+// The counters see only the kernels stream_copy, fma_chain and one_warp.
 #ifndef FAKE_H
 #define FAKE_H
 
@@ -77,8 +82,51 @@ static inline bool card_is(int card, const char *trait) {
   return found && found < traits + strcspn(traits, ",");
 }
 
+// The CRC-32 of FAKE_STATE.
+static inline uint32_t host_number(void) {
+  uint32_t crc = ~0u;
+  for (const char *c = getenv("FAKE_STATE"); c && *c; c++) {
+    crc ^= (uint8_t)*c;
+    for (int bit = 0; bit < 8; bit++) crc = crc >> 1 ^ (crc & 1 ? 0xedb88320 : 0);
+  }
+  return ~crc;
+}
+
 static inline void card_uuid(int card, bool instance, char text[48]) {
-  snprintf(text, 48, "%s-%02x%02x0000-0000-0000-0000-000000000000", instance ? "MIG" : "GPU", instance ? 0xbb : 0xaa, card & 0xff);
+  snprintf(text, 48, "%s-%02x%02x0000-0000-0000-0000-0000%08x", instance ? "MIG" : "GPU", instance ? 0xbb : 0xaa, card & 0xff, host_number());
+}
+
+static inline void state_path(char path[4096], const char *kind, int card) {
+  snprintf(path, 4096, "%s/%s.%d", getenv("FAKE_STATE") ? getenv("FAKE_STATE") : "/nowhere", kind, card);
+}
+
+// The kernels that the counters see are logged as they are launched, for any process to read.
+enum { SMS = 132, LOADS = 3 };
+
+struct load {
+  uint64_t kernel, start, end;
+};
+
+static inline void log_load(int card, const char *name, uint64_t start, uint64_t end) {
+  static const char *const kernels[LOADS] = {"stream_copy", "fma_chain", "one_warp"};
+  for (uint64_t i = 0; i < LOADS; i++) {
+    if (strcmp(name, kernels[i])) continue;
+    char path[4096];
+    state_path(path, "loads", card);
+    int fd = open(path, O_CREAT | O_WRONLY | O_APPEND | O_CLOEXEC, 0600);
+    if (fd >= 0 && (write(fd, &(struct load){i, start, end}, sizeof(struct load)) < 0 || close(fd))) abort();
+  }
+}
+
+// Gives the nanoseconds for which each kernel ran between two times.
+static inline void read_loads(int card, uint64_t from, uint64_t until, double ns[LOADS]) {
+  char path[4096];
+  state_path(path, "loads", card);
+  memset(ns, 0, LOADS * sizeof *ns);
+  FILE *file = fopen(path, "re");
+  for (struct load l; file && fread(&l, sizeof l, 1, file);)
+    if (l.start < until && l.end > from) ns[l.kernel] += (double)((l.end < until ? l.end : until) - (l.start > from ? l.start : from));
+  if (file) fclose(file);
 }
 
 static inline void leave_mark(const char *kind, int card, int pid) {

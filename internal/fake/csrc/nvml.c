@@ -100,3 +100,37 @@ int nvmlDeviceGetComputeRunningProcesses_v3(handle h, unsigned *count, struct pr
   *count = n;
   return 0;
 }
+
+struct snapshot {
+  int card;
+  uint64_t time;
+};
+
+struct gpm_request {
+  uint32_t version, count;
+  struct snapshot *before, *after;
+  struct {
+    uint32_t id, result;
+    double value;
+    const char *names[3];
+  } metrics[];
+};
+
+int nvmlGpmQueryDeviceSupport(handle h, uint32_t support[2]) { return support[1] = !card_is(card(h), "old") && !card_is(card(h), "a100"), support[0] != 1; }
+int nvmlGpmSampleAlloc(struct snapshot **s) { return *s = calloc(1, sizeof **s), 0; }
+int nvmlGpmSampleFree(struct snapshot *s) { return free(s), 0; }
+int nvmlGpmSampleGet(handle h, struct snapshot *s) { return *s = (struct snapshot){card(h), now()}, 0; }
+
+// Its figures agree with the sampled counters'.
+int nvmlGpmMetricsGet(struct gpm_request *r) {
+  static const double mib = 1e9 / (1 << 20), full_load[64][LOADS] = {
+      [2] = {100, 100, 100.0 / SMS}, [3] = {75, 50, 100.0 / SMS / 64}, [5] = {0, 50, 0}, [10] = {75, 0, 0}, [20] = {mib / 2, mib / 2, 0}, [21] = {mib, mib, 0}};
+  double loads[LOADS];
+  read_loads(r->after->card, r->before->time, r->after->time, loads);
+  for (uint32_t i = 0; i < r->count; i++) {
+    r->metrics[i].value = 0;
+    r->metrics[i].result = r->metrics[i].id >= 60 && card_is(r->after->card, "nolink") ? NOT_SUPPORTED : 0;
+    for (int k = 0; k < LOADS; k++) r->metrics[i].value += full_load[r->metrics[i].id][k] * loads[k] / (double)(r->after->time - r->before->time);
+  }
+  return r->version != 1;
+}

@@ -4,6 +4,7 @@ package cuda
 
 import (
 	"fmt"
+	"strings"
 	"unsafe"
 
 	"github.com/wattwarp/wattwarp/internal/dl"
@@ -81,6 +82,11 @@ type Device struct {
 // FormatUUID returns a UUID's usual text.
 func FormatUUID(u [16]byte) string {
 	return fmt.Sprintf("%x-%x-%x-%x-%x", u[:4], u[4:6], u[6:8], u[8:10], u[10:])
+}
+
+// BareUUID returns a UUID without its "GPU-" or "MIG-".
+func BareUUID(uuid string) string {
+	return strings.TrimPrefix(strings.TrimPrefix(uuid, "GPU-"), "MIG-")
 }
 
 // Devices initializes the driver and lists the devices.

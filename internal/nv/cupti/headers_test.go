@@ -1,6 +1,7 @@
 package cupti
 
 import (
+	"reflect"
 	"testing"
 	"unsafe"
 
@@ -17,14 +18,34 @@ func TestOurDeclarationsMatchNVIDIAs(t *testing.T) {
 	facts.Equal("CUPTI_API_VERSION >= 18", 1)
 	facts.Struct("CUpti_Profiler_Initialize_Params", header{}, fake.Same)
 
-	facts.Line("#if CUPTI_API_VERSION >= 24\n#include <cupti_pmsampling.h>\n#include <cupti_range_profiler.h>")
+	facts.Line("#if CUPTI_API_VERSION >= 24\n#include <cupti_pmsampling.h>\n#include <cupti_range_profiler.h>\n#include <cupti_profiler_host.h>\n#include <cupti_target.h>")
 	facts.Equal("CUPTI_PROFILER_RANGE_PROFILING", apiRangeProfiling)
 	facts.Equal("CUPTI_PROFILER_PM_SAMPLING", apiSampling)
-	facts.Fields("CUpti_Profiler_DeviceSupported_Params", deviceSupportedParams{}, fake.Same)
-	facts.Struct("CUpti_PmSampling_Enable_Params", samplingEnableParams{}, fake.Same)
-	facts.Struct("CUpti_PmSampling_Disable_Params", disableParams{}, fake.Same)
-	facts.Struct("CUpti_RangeProfiler_Enable_Params", rangeEnableParams{}, fake.Same)
-	facts.Equal("CUpti_RangeProfiler_Disable_Params_STRUCT_SIZE", unsafe.Sizeof(disableParams{}))
+	facts.Equal("CUPTI_PROFILER_TYPE_RANGE_PROFILER", RangeProfiling)
+	facts.Equal("CUPTI_PROFILER_TYPE_PM_SAMPLING", Sampling)
+	facts.Equal("CUPTI_METRIC_TYPE_COUNTER", Counter)
+	facts.Equal("CUPTI_METRIC_TYPE_RATIO", Ratio)
+	facts.Equal("CUPTI_METRIC_TYPE_THROUGHPUT", Throughput)
+	facts.Equal("CUPTI_PM_SAMPLING_TRIGGER_MODE_GPU_SYSCLK_INTERVAL", EveryCycles)
+	facts.Equal("CUPTI_PM_SAMPLING_TRIGGER_MODE_GPU_TIME_INTERVAL", EveryNanoseconds)
+	// Each struct must be the start of NVIDIA's, and in 12.6 the whole of it.
+	for name, value := range map[string]any{
+		"Profiler_DeviceSupported": deviceSupportedParams{}, "Device_GetChipName": chipNameParams{}, "RangeProfiler_Enable": rangeEnableParams{},
+		"PmSampling_Enable": samplingEnableParams{}, "PmSampling_Disable": objectParams{}, "PmSampling_Start": objectParams{}, "PmSampling_Stop": objectParams{},
+		"PmSampling_GetCounterAvailability": availabilityParams{}, "PmSampling_SetConfig": setConfigParams{}, "PmSampling_GetCounterDataSize": imageSizeParams{},
+		"PmSampling_CounterDataImage_Initialize": imageInitializeParams{}, "PmSampling_DecodeData": decodeParams{},
+		"PmSampling_GetCounterDataInfo": imageInfoParams{}, "PmSampling_CounterData_GetSampleInfo": sampleInfoParams{},
+		"Profiler_Host_GetSupportedChips": chipsParams{}, "Profiler_Host_Initialize": hostInitializeParams{}, "Profiler_Host_Deinitialize": hostParams{},
+		"Profiler_Host_GetBaseMetrics": baseMetricsParams{}, "Profiler_Host_GetMetricProperties": propertiesParams{},
+		"Profiler_Host_ConfigAddMetrics": addMetricsParams{}, "Profiler_Host_GetConfigImageSize": configSizeParams{},
+		"Profiler_Host_GetConfigImage": configParams{}, "Profiler_Host_GetNumOfPasses": passesParams{}, "Profiler_Host_EvaluateToGpuValues": evaluateParams{},
+	} {
+		facts.Fields("CUpti_"+name+"_Params", value, fake.Same)
+		facts.Line("#if CUPTI_API_VERSION == 24")
+		facts.Equal("CUpti_"+name+"_Params_STRUCT_SIZE", revision(reflect.TypeOf(value)))
+		facts.Line("#endif")
+	}
+	facts.Equal("CUpti_RangeProfiler_Disable_Params_STRUCT_SIZE", unsafe.Sizeof(objectParams{}))
 	facts.Functions(t, "cupti", nil)
 	facts.Line("#endif")
 	facts.CheckWithNVIDIA(t)

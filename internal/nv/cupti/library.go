@@ -4,7 +4,9 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
+	"reflect"
 	"strings"
+	"sync"
 	"unsafe"
 
 	"github.com/wattwarp/wattwarp/internal/dl"
@@ -29,11 +31,15 @@ var (
 	ErrTooOld      = errors.New("this CUPTI is too old")
 )
 
-// Library is a CUPTI loaded into this process.
+// Library is a CUPTI loaded into this process. It is safe for concurrent use.
 type Library struct {
 	Version Version
 	Path    string
-	lib     *dl.Library
+
+	lib       *dl.Library
+	perfworks sync.Once
+	// calling serializes calls: NVIDIA does not say that the profiler is thread-safe.
+	calling sync.Mutex
 }
 
 // Load loads a candidate and checks that it suits the driver.
@@ -56,6 +62,8 @@ func Load(path string, driver cuda.Version) (*Library, error) {
 
 //go:uintptrescapes
 func (l *Library) call(function string, args ...uintptr) error {
+	l.calling.Lock()
+	defer l.calling.Unlock()
 	code, err := l.lib.Call(function, args...)
 	switch {
 	case err != nil:
@@ -85,11 +93,17 @@ type withHeader[P any] interface {
 	setSize(uintptr)
 }
 
-// invoke calls a profiler function. P must not end in padding: CUPTI tells a
-// struct's revision by its size up to its last field.
+// invoke calls a profiler function.
 func invoke[P any, Params withHeader[P]](l *Library, function string, params Params) error {
-	params.setSize(unsafe.Sizeof(*params))
+	params.setSize(revision(reflect.TypeFor[P]()))
 	return l.call(function, uintptr(unsafe.Pointer(params)))
+}
+
+// revision returns a struct's size without its last padding, by which CUPTI
+// tells what fields it has.
+func revision(t reflect.Type) uintptr {
+	last := t.Field(t.NumField() - 1)
+	return last.Offset + last.Type.Size()
 }
 
 type deviceSupportedParams struct {
@@ -105,38 +119,41 @@ type deviceSupportedParams struct {
 	api                 uint32
 }
 
-type samplingEnableParams struct {
-	header
-	deviceIndex       uintptr
-	pPmSamplingObject uintptr
-}
-
 type rangeEnableParams struct {
 	header
 	ctx                  uintptr
 	pRangeProfilerObject uintptr
 }
 
-// disableParams serves for sampling and for range profiling.
-type disableParams struct {
-	header
-	object uintptr `c:"pPmSamplingObject"`
+// loadPerfworks loads the libraries beside CUPTI that it would open by name, which
+// finds nothing in a wheel's folder.
+func (l *Library) loadPerfworks() {
+	l.perfworks.Do(func() {
+		for _, name := range []string{"libnvperf_host.so", "libnvperf_target.so"} {
+			_, _ = dl.Open(filepath.Join(filepath.Dir(l.Path), name))
+		}
+	})
 }
 
-func (l *Library) supported(device int, api uint32, function string) error {
+// StartProfiler starts the part of CUPTI that deals with counters. The driver must
+// have been initialized.
+func (l *Library) StartProfiler() error { return l.startProfiler("cuptiPmSamplingEnable") }
+
+// startProfiler starts the profiler, if this CUPTI is new enough to have function.
+func (l *Library) startProfiler(function string) error {
 	if !l.lib.Has(function) {
 		return fmt.Errorf("%w: it is %s", ErrTooOld, l.Version)
 	}
-	// CUPTI opens these by name, which finds nothing in a wheel's folder.
-	for _, name := range []string{"libnvperf_host.so", "libnvperf_target.so"} {
-		_, _ = dl.Open(filepath.Join(filepath.Dir(l.Path), name))
-	}
-	if err := invoke(l, "cuptiProfilerInitialize", new(header)); err != nil {
+	l.loadPerfworks()
+	return invoke(l, "cuptiProfilerInitialize", new(header))
+}
+
+func (l *Library) supported(device int, api uint32, function string) error {
+	if err := l.startProfiler(function); err != nil {
 		return err
 	}
 	p := &deviceSupportedParams{cuDevice: int32(device), api: api}
-	p.structSize = unsafe.Offsetof(p.api) + unsafe.Sizeof(p.api)
-	if err := l.call("cuptiProfilerDeviceSupported", uintptr(unsafe.Pointer(p))); err != nil || p.isSupported == supportLevelSupported {
+	if err := invoke(l, "cuptiProfilerDeviceSupported", p); err != nil || p.isSupported == supportLevelSupported {
 		return err
 	}
 	var reasons []string
@@ -157,20 +174,8 @@ func (l *Library) supported(device int, api uint32, function string) error {
 	return fmt.Errorf("%w %s", ErrUnsupported, strings.Join(reasons, " or "))
 }
 
-// ProbeSampling takes a device's sampling hardware for a moment, and says why it
-// could not. The driver must have been initialized.
-func (l *Library) ProbeSampling(device int) error {
-	if err := l.supported(device, apiSampling, "cuptiPmSamplingEnable"); err != nil {
-		return err
-	}
-	p := &samplingEnableParams{deviceIndex: uintptr(device)}
-	if err := invoke(l, "cuptiPmSamplingEnable", p); err != nil {
-		return err
-	}
-	return invoke(l, "cuptiPmSamplingDisable", &disableParams{object: p.pPmSamplingObject})
-}
-
-// ProbeRanges does the same for the range profiler, on a context of the device.
+// ProbeRanges takes the range profiler for a moment on a context of the device, and
+// says why it could not.
 func (l *Library) ProbeRanges(device int, ctx *cuda.Context) error {
 	if err := l.supported(device, apiRangeProfiling, "cuptiRangeProfilerEnable"); err != nil {
 		return err
@@ -179,5 +184,5 @@ func (l *Library) ProbeRanges(device int, ctx *cuda.Context) error {
 	if err := invoke(l, "cuptiRangeProfilerEnable", p); err != nil {
 		return err
 	}
-	return invoke(l, "cuptiRangeProfilerDisable", &disableParams{object: p.pRangeProfilerObject})
+	return invoke(l, "cuptiRangeProfilerDisable", &objectParams{object: p.pRangeProfilerObject})
 }

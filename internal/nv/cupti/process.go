@@ -1,8 +1,10 @@
 package cupti
 
 import (
+	"cmp"
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -40,6 +42,22 @@ func TargetOf(pid int) Target {
 	case !filepath.IsAbs(t.Program):
 		cwd, _ := os.Readlink(fmt.Sprintf("/proc/%d/cwd", pid))
 		t.Program = filepath.Join(cwd, t.Program)
+	}
+	return t
+}
+
+// LikelyTarget stands for a program that has not started, or for none: this
+// process's environment and libraries, with the wheels and conda environment of
+// the command if that is a Python, or else of the one on PATH.
+func LikelyTarget(flag string, command []string) Target {
+	t := TargetOf(os.Getpid())
+	t.Flag, t.Getenv = flag, os.Getenv
+	path := os.Getenv("PATH")
+	t.Program = cmp.Or(LookPath("python3", path), LookPath("python", path))
+	if len(command) > 0 && strings.HasPrefix(filepath.Base(command[0]), "python") {
+		if found, err := exec.LookPath(command[0]); err == nil {
+			t.Program, _ = filepath.Abs(found)
+		}
 	}
 	return t
 }

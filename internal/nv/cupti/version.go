@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"runtime"
+	"slices"
 	"strconv"
 
 	"github.com/wattwarp/wattwarp/internal/nv/cuda"
@@ -22,8 +23,10 @@ type Version int
 const (
 	// Version 18 is shared by CUDA 11.8, 12.0 and 12.1; CheckFile tells them apart.
 	oldestTraced Version = 18
-	first13      Version = 130000
-	firstUnknown Version = 140000
+	// SamplesTheRightGPU is 12.8. Before it, sampling could take another GPU of the host.
+	SamplesTheRightGPU Version = 26
+	first13            Version = 130000
+	firstUnknown       Version = 140000
 )
 
 // Major returns the CUDA major version.
@@ -91,6 +94,24 @@ func CheckFile(path string, driver cuda.Version) error {
 		return checkMajor(major, driver)
 	}
 	return nil
+}
+
+// CheckCounters says why the library is not worth loading for counters. Two CUPTIs
+// in one process would share the first one's helper libraries, so it does not load it.
+func CheckCounters(path string) error {
+	if !filepath.IsAbs(path) {
+		return nil
+	}
+	file, err := elf.Open(path)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	symbols, err := file.DynamicSymbols()
+	if err == nil && !slices.ContainsFunc(symbols, func(s elf.Symbol) bool { return s.Name == "cuptiPmSamplingEnable" }) {
+		return errors.New("it is older than 12.6")
+	}
+	return err
 }
 
 // Remedy says how to get a CUPTI that suits the driver.

@@ -8,6 +8,7 @@ import (
 )
 
 const (
+	clockGraphics     = 0
 	clockSM           = 1
 	clockMemory       = 2
 	temperatureGPU    = 0
@@ -131,6 +132,11 @@ func (c Card) PowerSamples() ([]Sample, error) {
 
 // SMClockMHz returns the multiprocessors' clock.
 func (c Card) SMClockMHz() (uint32, error) { return c.getOf("nvmlDeviceGetClockInfo", clockSM) }
+
+// GraphicsClockMHz returns the graphics clock, which on recent cards is the SMs'.
+func (c Card) GraphicsClockMHz() (uint32, error) {
+	return c.getOf("nvmlDeviceGetClockInfo", clockGraphics)
+}
 
 // MemoryClockMHz returns the memory's clock.
 func (c Card) MemoryClockMHz() (uint32, error) { return c.getOf("nvmlDeviceGetClockInfo", clockMemory) }

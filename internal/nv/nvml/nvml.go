@@ -127,3 +127,13 @@ func (l *Library) Find(uuid string) (card Card, mig bool, err error) {
 	}
 	return card, true, l.call("nvmlDeviceGetDeviceHandleFromMigDeviceHandle", instance, uintptr(unsafe.Pointer(&card.handle)))
 }
+
+// FindCard loads NVML and finds a card, as [Library.Find] does.
+func FindCard(uuid string) (Card, error) {
+	l, err := Load()
+	if err != nil {
+		return Card{}, err
+	}
+	card, _, err := l.Find(uuid)
+	return card, err
+}

@@ -1,0 +1,119 @@
+package counters
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/wattwarp/wattwarp/gpu"
+	"github.com/wattwarp/wattwarp/internal/clock"
+	"github.com/wattwarp/wattwarp/internal/event"
+	"github.com/wattwarp/wattwarp/internal/nv/cuda"
+	"github.com/wattwarp/wattwarp/internal/nv/nvml"
+	"github.com/wattwarp/wattwarp/internal/power"
+)
+
+// levels are the sensors that are read as they are, and held until the next reading.
+var levels = map[event.Sensor]func(nvml.Card) (uint32, error){
+	event.GraphicsClock: nvml.Card.GraphicsClockMHz, event.SMClock: nvml.Card.SMClockMHz,
+	event.MemoryClock: nvml.Card.MemoryClockMHz, event.Temperature: nvml.Card.Celsius,
+}
+
+type bySensor [event.Temperature + 1]float64
+
+// sensed is what the sensors say of a span.
+type sensed struct {
+	// integrals are over seconds, so that of power is joules.
+	integrals bySensor
+	blindNs   int64
+}
+
+type levelsAt struct {
+	time   int64
+	values bySensor
+}
+
+// sensors reads those of a card's sensors that a plan has.
+type sensors struct {
+	card     nvml.Card
+	gauge    *power.Gauge // nil without power
+	wanted   []event.Sensor
+	history  []levelsAt
+	polledAt int64
+}
+
+// openSensors tries each sensor of the plan, and gives its event the error if it fails.
+func openSensors(d gpu.Device, plan *event.Plan) *sensors {
+	s := new(sensors)
+	for i, e := range plan.Events {
+		if e.Sensor == 0 {
+			continue
+		}
+		var err error
+		if s.card, err = nvml.FindCard(cuda.BareUUID(d.UUID)); err == nil {
+			err = s.try(e.Sensor)
+		}
+		if err != nil {
+			plan.Events[i].Err = fmt.Errorf("%s is %w on GPU %d (%w); see whether `nvidia-smi -q` shows it", e.Name, gpu.ErrUnsupported, d.Index, err)
+		}
+	}
+	return s
+}
+
+func (s *sensors) try(which event.Sensor) (err error) {
+	if read := levels[which]; read != nil {
+		if _, err = read(s.card); err == nil {
+			s.wanted = append(s.wanted, which)
+		}
+	} else if s.gauge == nil {
+		s.gauge, err = power.NewGauge(s.card)
+	}
+	return err
+}
+
+// poll reads the sensors, unless it did so less than period ago.
+func (s *sensors) poll(period time.Duration) {
+	now := clock.Now()
+	if now-s.polledAt < int64(period) {
+		return
+	}
+	if s.polledAt = now; s.gauge != nil {
+		s.gauge.Poll()
+	}
+	if len(s.wanted) == 0 {
+		return
+	}
+	reading := levelsAt{time: now}
+	for _, which := range s.wanted {
+		reading.values[which] = math.NaN()
+		if v, err := levels[which](s.card); err == nil {
+			reading.values[which] = float64(v)
+		}
+	}
+	s.history = append(s.history, reading)
+}
+
+// covers reports whether the readings reach t.
+func (s *sensors) covers(t int64) bool {
+	return (s.gauge == nil || s.gauge.Covered() >= t) && (len(s.wanted) == 0 || s.polledAt >= t)
+}
+
+// over takes spans in order. Power that is not covered is NaN.
+func (s *sensors) over(start, end int64) (r sensed) {
+	if len(s.history) > 0 {
+		for len(s.history) > 1 && s.history[0].time < end {
+			s.history = slices.Delete(s.history, 0, 1)
+		}
+		for i, v := range s.history[0].values {
+			r.integrals[i] = v * time.Duration(end-start).Seconds()
+		}
+	}
+	if s.gauge != nil {
+		if r.integrals[event.Power], r.blindNs = s.gauge.Over(start, end); s.gauge.Covered() < end {
+			r.integrals[event.Power] = math.NaN()
+		}
+		s.gauge.Forget(end)
+	}
+	return r
+}

@@ -1,0 +1,250 @@
+package counters
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/wattwarp/wattwarp/gpu"
+	"github.com/wattwarp/wattwarp/internal/clock"
+	"github.com/wattwarp/wattwarp/internal/event"
+	"github.com/wattwarp/wattwarp/internal/power"
+	"github.com/wattwarp/wattwarp/internal/sampling"
+)
+
+const (
+	// drainPeriod trades the age of a reading against the millisecond that a drain costs.
+	drainPeriod = 40 * time.Millisecond
+	hurryPeriod = 3 * time.Millisecond
+	// sensorPatience is how long samples wait for a sensor that has fallen silent.
+	sensorPatience = int64(2 * time.Second)
+)
+
+// track is one device of a set.
+type track struct {
+	device       gpu.Device
+	plan         *event.Plan
+	period, step int64
+
+	// work is held while the hardware is read, which Read must not wait for.
+	work    sync.Mutex
+	source  sampling.Source
+	sensors *sensors
+	done    chan struct{} // nil unless it runs
+	// queue holds the samples that the sensors have not caught up with.
+	queue   []sampling.Sample
+	drained int64
+	out     chan<- Sample
+	room    int
+	row     tally
+	rowDue  int64
+
+	mu        sync.Mutex
+	wall      int64 // the wall clock less the monotonic
+	total     tally
+	err       error
+	streaming bool
+	labels    []label
+}
+
+type label struct {
+	time int64
+	text string
+}
+
+func openTrack(d gpu.Device, names []event.Name, opts Options) (*track, error) {
+	plan, source, step, err := openSource(d, names, opts)
+	t := &track{device: d, plan: plan, source: source, period: int64(opts.Period), step: int64(step)}
+	if err != nil {
+		return nil, t.wrap(err)
+	}
+	if t.sensors = openSensors(d, plan); source == nil {
+		t.source = &metronome{step: t.step}
+	}
+	t.zero(clock.Now())
+	return t, nil
+}
+
+// wrap names the device in an error from its hardware.
+func (t *track) wrap(err error) error {
+	if busy := new(sampling.BusyError); errors.As(err, &busy) {
+		return &gpu.BusyError{Device: t.device, PID: busy.PID, Program: busy.Program, Err: err}
+	}
+	return fmt.Errorf("GPU %d: %w", t.device.Index, err)
+}
+
+// zero needs the lock, once the track is shared.
+func (t *track) zero(at int64) {
+	now := clock.Wall()
+	t.wall, t.total, t.err = now.Other-now.Host(), emptyTally(at), nil
+}
+
+// start starts the track. Its samples go to out, if that is not nil, while it holds
+// fewer than room.
+func (t *track) start(out chan<- Sample, room int) error {
+	t.work.Lock()
+	defer t.work.Unlock()
+	t.sensors.poll(0)
+	since, err := t.source.Start()
+	if err != nil {
+		return err
+	}
+	t.queue, t.drained, t.out, t.room, t.row, t.rowDue = nil, since, out, room, emptyTally(since), since+t.period
+	t.mu.Lock()
+	t.zero(since)
+	t.streaming = out != nil
+	t.mu.Unlock()
+	t.done = make(chan struct{})
+	go t.run(t.done)
+	return nil
+}
+
+func (t *track) run(done chan struct{}) {
+	ticker := time.NewTicker(drainPeriod)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-done:
+			return
+		case <-ticker.C:
+		}
+		t.work.Lock()
+		if t.done == done {
+			t.advance(math.MaxInt64, power.Period-drainPeriod/2)
+		}
+		t.work.Unlock()
+	}
+}
+
+// advance counts the samples that are ready, up to the one that reaches until. It
+// needs the work lock, and reports whether it got there.
+func (t *track) advance(until int64, sensorPeriod time.Duration) bool {
+	if t.drained < until {
+		t.drain()
+	}
+	t.sensors.poll(sensorPeriod)
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	n := 0
+	for _, s := range t.queue {
+		if t.total.end >= until || !t.sensors.covers(s.End) && t.sensors.polledAt-s.End < sensorPatience {
+			break
+		}
+		t.count(s)
+		n++
+	}
+	t.queue = slices.Delete(t.queue, 0, n)
+	return t.total.end >= until
+}
+
+// drain goes on after the source has broken down, with holes.
+func (t *track) drain() {
+	var samples []sampling.Sample
+	err := t.err // Only the holder of the work lock changes it.
+	if err == nil {
+		samples, err = t.source.Drain()
+	}
+	if len(samples) > 0 {
+		t.queue, t.drained = append(t.queue, samples...), samples[len(samples)-1].End
+	}
+	if now := clock.Now(); err != nil && now > t.drained {
+		t.queue, t.drained = append(t.queue, sampling.Sample{Start: t.drained, End: now}), now
+		t.mu.Lock()
+		t.err = err
+		t.mu.Unlock()
+	}
+}
+
+// count and send need both locks.
+func (t *track) count(s sampling.Sample) {
+	sensed := t.sensors.over(s.Start, s.End)
+	if t.total.add(s, sensed); t.out == nil {
+		return
+	}
+	if t.row.add(s, sensed); s.End < t.rowDue-t.step/2 {
+		return
+	}
+	t.rowDue += ((s.End+t.step/2-t.rowDue)/t.period + 1) * t.period
+	if len(t.out) < t.room {
+		t.send()
+	}
+}
+
+func (t *track) send() {
+	s := Sample{Reading: t.reading(&t.row), Total: t.reading(&t.total)}
+	for ; len(t.labels) > 0 && t.labels[0].time <= t.row.end; t.labels = t.labels[1:] {
+		s.Labels = append(s.Labels, Label{time.Unix(0, t.labels[0].time+t.wall), t.labels[0].text})
+	}
+	t.out <- s
+	t.row = emptyTally(t.row.end)
+}
+
+func (t *track) reading(sums *tally) Reading {
+	r := Reading{
+		Device: t.device, Start: time.Unix(0, sums.start+t.wall), End: time.Unix(0, sums.end+t.wall),
+		Lost: time.Duration(sums.lost), Estimated: time.Duration(sums.estimated), Values: make([]Value, len(t.plan.Events)),
+	}
+	for i, e := range t.plan.Events {
+		r.Values[i] = Value{Event: e.Name, Unit: e.Unit, Value: sums.value(e), Err: e.Err, asked: e.Asked.Text}
+	}
+	return r
+}
+
+func (t *track) read() (Reading, error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.err != nil {
+		return t.reading(&t.total), t.wrap(t.err)
+	}
+	return t.reading(&t.total), nil
+}
+
+func (t *track) label(at int64, text string) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if !t.streaming {
+		return
+	}
+	if len(t.labels) > 0 { // Two callers may have swapped places since they read the clock.
+		at = max(at, t.labels[len(t.labels)-1].time)
+	}
+	t.labels = append(t.labels, label{at, text})
+}
+
+// catchUp needs the work lock. It ends, because a silent source or sensor is given up.
+func (t *track) catchUp(until int64) {
+	for t.done != nil && !t.advance(until, 3*hurryPeriod) {
+		time.Sleep(hurryPeriod)
+	}
+}
+
+func (t *track) cut(at int64, reset bool) {
+	t.work.Lock()
+	defer t.work.Unlock()
+	if t.catchUp(at); reset {
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		t.total = emptyTally(t.total.end)
+	}
+}
+
+// finish stops the track, with everything up to that time counted.
+func (t *track) finish(at int64) error {
+	t.work.Lock()
+	defer t.work.Unlock()
+	if t.done == nil {
+		return nil
+	}
+	t.catchUp(at)
+	close(t.done)
+	t.mu.Lock()
+	if t.out != nil && t.row.end > t.row.start {
+		t.send()
+	}
+	t.done, t.out, t.streaming, t.labels = nil, nil, false, nil
+	t.mu.Unlock()
+	return t.source.Stop()
+}

@@ -1,0 +1,84 @@
+// Package gpu lists a Linux host's NVIDIA GPUs and says what can be measured on each.
+// It also has the errors that packages counters and energy return.
+//
+// NVIDIA's libraries are loaded when they are first needed, so a program that imports
+// these packages builds without cgo or a CUDA toolkit, and starts without a GPU.
+// Everything in them is safe for concurrent use.
+package gpu
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/wattwarp/wattwarp/internal/nv/cuda"
+	"github.com/wattwarp/wattwarp/internal/nv/cupti"
+	"github.com/wattwarp/wattwarp/internal/nv/nvml"
+	"github.com/wattwarp/wattwarp/internal/power"
+	"github.com/wattwarp/wattwarp/internal/sampling"
+)
+
+// Device is a GPU, or a MIG instance, that CUDA_VISIBLE_DEVICES lets through.
+type Device struct {
+	// Index is CUDA's number for it in this process.
+	Index int
+	// UUID is as nvidia-smi -L shows it, starting with "GPU-" or "MIG-".
+	UUID, Name                 string
+	ComputeMajor, ComputeMinor int
+	Multiprocessors            int
+}
+
+// Devices returns the devices with these indexes, each once, or with no index all of
+// them. It initializes the driver, and creates no context.
+func Devices(indexes ...int) ([]Device, error) {
+	driver, err := cuda.Load()
+	var all []cuda.Device
+	if err == nil {
+		all, err = driver.Devices()
+	}
+	if err != nil || len(all) == 0 {
+		return nil, fmt.Errorf("%w (%w); `wattwarp doctor` says more", ErrNoGPU, cmp.Or(err, errors.New("the driver sees none")))
+	}
+	if len(indexes) == 0 {
+		for _, d := range all {
+			indexes = append(indexes, d.Index)
+		}
+	}
+	var devices []Device
+	for i, index := range indexes {
+		if index < 0 || index >= len(all) {
+			return nil, fmt.Errorf("%w with index %d: they go from 0 to %d", ErrNoGPU, index, len(all)-1)
+		} else if slices.Contains(indexes[:i], index) {
+			continue
+		}
+		d, prefix := all[index], "GPU-"
+		if sensors, err := nvml.Load(); err == nil {
+			if _, mig, _ := sensors.Find(d.UUID); mig {
+				prefix = "MIG-"
+			}
+		}
+		devices = append(devices, Device{index, prefix + d.UUID, d.Name, d.Major, d.Minor, d.Multiprocessors})
+	}
+	return devices, nil
+}
+
+// CanSample returns nil if the device and the CUPTI that is found allow its hardware
+// counters to be sampled, or else why not. Whether they are busy, or forbidden to
+// this user, may show only when an event set is opened.
+func (d Device) CanSample() error {
+	_, err := sampling.Find(cuda.BareUUID(d.UUID), cupti.LikelyTarget("", nil), func(string) {})
+	return err
+}
+
+// CanMeasurePower returns nil if the device's card has a power sensor, or else why not.
+func (d Device) CanMeasurePower() error {
+	card, err := nvml.FindCard(cuda.BareUUID(d.UUID))
+	if err == nil {
+		_, err = power.NewGauge(card)
+	}
+	if err != nil {
+		return fmt.Errorf("power is %w on GPU %d: %w", ErrUnsupported, d.Index, err)
+	}
+	return nil
+}

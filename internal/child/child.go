@@ -1,0 +1,42 @@
+// Package child asks questions of a child process, so that a library that crashes or
+// hangs is an answer like any other.
+package child
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"os/exec"
+	"strings"
+	"time"
+)
+
+// Patience allows for a first start of the driver on a large host.
+const Patience = time.Minute
+
+// Ask runs a command, and decodes the JSON that it prints. A child refuses by printing
+// the reason to stderr and exiting with 1.
+func Ask(command []string, answer any) error {
+	ctx, cancel := context.WithTimeout(context.Background(), Patience)
+	defer cancel()
+	out, err := exec.CommandContext(ctx, command[0], command[1:]...).Output()
+	var exit *exec.ExitError
+	switch {
+	case ctx.Err() != nil:
+		return errors.New("it hung")
+	case errors.As(err, &exit) && exit.ExitCode() == 1:
+		return errors.New(Complaint(exit.Stderr))
+	case exit != nil:
+		return errors.New("it crashed")
+	case err != nil:
+		return err
+	}
+	return json.Unmarshal(out, answer)
+}
+
+// Complaint returns the reason that a child gave.
+func Complaint(stderr []byte) string {
+	line, _, _ := strings.Cut(strings.TrimSpace(string(stderr)), "\n")
+	return cmp.Or(strings.TrimPrefix(line, "wattwarp: "), "it crashed")
+}

@@ -1,0 +1,254 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"slices"
+	"strings"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/wattwarp/wattwarp/counters"
+	"github.com/wattwarp/wattwarp/gpu"
+	"github.com/wattwarp/wattwarp/internal/capture"
+	"github.com/wattwarp/wattwarp/internal/grid"
+	"github.com/wattwarp/wattwarp/internal/nv/cupti"
+	"github.com/wattwarp/wattwarp/internal/pick"
+	"github.com/wattwarp/wattwarp/internal/sampling"
+	"github.com/wattwarp/wattwarp/internal/stat"
+	"github.com/wattwarp/wattwarp/internal/units"
+)
+
+const (
+	mpowerInterval = 10 * time.Millisecond
+	// Over less than this, power is more the sensor's blur than the command's.
+	shortestEnergy = 100 * time.Millisecond
+)
+
+// statRun is one run of stat.
+type statRun struct {
+	stat.Options
+	events        eventsFlag
+	devices       pick.Devices
+	interval      time.Duration
+	coarse, force bool
+	cupti, output string
+	command       []string
+
+	warnings []string
+}
+
+func newStat() *cobra.Command {
+	s := &statRun{Options: stat.Options{Format: "table"}}
+	cmd := &cobra.Command{
+		Use:   "stat [flags] [-- COMMAND [ARG...]]",
+		Short: "Count a GPU's events and energy, in total or by interval",
+		Long: `Count hardware events, power and energy while a command runs, or until Ctrl-C.
+
+The counts are the whole GPU's, whoever uses it. The command starts once
+sampling is live, and wattwarp exits as it did. ` + "`wattwarp list`" + ` shows the events.`,
+		Example: `  wattwarp stat -- python train.py
+  wattwarp stat -e sm_active,dram_read,power -I 100ms
+  wattwarp stat --format mpower -I 1ms -o power.log -- ./solver`,
+	}
+	flags := cmd.Flags()
+	flags.SetInterspersed(false)
+	flags.VarP(&s.events, "events", "e", "the events to count, separated by commas (default: the usual counters, power and energy)")
+	flags.VarP(intervalFlag(&s.interval), "interval", "I", "write a row this often, from 1ms; a bare number is milliseconds")
+	flags.BoolVar(&s.Cumulative, "cumulative", false, "give each row running totals too")
+	choiceFlag(cmd, &s.Format, "format", "how to write it", "table", "json", "csv", "mpower")
+	flags.Var(&s.devices, "device", "count only these GPUs: CUDA indexes or UUIDs")
+	flags.BoolVar(&s.coarse, "coarse", false, "take the driver's coarser GPM metrics, and leave the counter hardware alone")
+	flags.StringVarP(&s.output, "output", "o", "", "write to `FILE` and not to stdout; %h, %p and %r are the host, process ID and rank")
+	flags.BoolVarP(&s.force, "force", "f", false, "replace the file if it exists")
+	cuptiFlag(cmd, &s.cupti)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if s.command = args; len(args) > 0 {
+			return failing(statusAround, s.run)(cmd, args)
+		}
+		return failing(statusFailure, s.run)(cmd, args)
+	}
+	return cmd
+}
+
+func (s *statRun) warn(text string) {
+	if !slices.Contains(s.warnings, text) {
+		s.warnings = append(s.warnings, text)
+		say("warning: %s", text)
+	}
+}
+
+func (s *statRun) checkFlags() error {
+	if s.Format == "mpower" {
+		if len(s.events.names) > 0 || s.Cumulative || s.coarse {
+			return usageError("the mpower format has its own events and no totals; leave out -e, --cumulative and --coarse")
+		}
+		s.interval = cmp.Or(s.interval, mpowerInterval)
+		_ = s.events.Set(stat.MPowerEvents) // They are valid.
+	}
+	if s.Rows, s.Usual = s.interval > 0, len(s.events.names) == 0; s.Cumulative && !s.Rows {
+		return usageError("--cumulative adds to the rows of -I; give that too, as in -I 100ms")
+	}
+	return nil
+}
+
+func (s *statRun) open() (*counters.Set, error) {
+	all, err := gpu.Devices()
+	if err != nil {
+		return nil, err
+	}
+	chosen, err := pick.Select(&s.devices, all, func(d gpu.Device) pick.Device { return pick.Device{Index: d.Index, UUID: d.UUID} })
+	if err != nil {
+		return nil, err
+	}
+	opts := counters.Options{Period: s.interval, Coarse: s.coarse}
+	if s.Format == "mpower" && len(chosen) > 1 {
+		if !s.devices.All() {
+			return nil, usageError("the mpower format has room for one GPU; name one with --device")
+		}
+		say("the mpower format has room for one GPU, so this is GPU 0; name another with --device")
+		opts.Devices = []int{0}
+	} else if !s.devices.All() {
+		for _, d := range chosen {
+			opts.Devices = append(opts.Devices, d.Index)
+		}
+	}
+	if !s.coarse && (s.Usual || len(s.events.counters()) > 0) {
+		// This decides which CUPTI the set gets. If there is none, the set says so.
+		_, _ = sampling.Load(cupti.LikelyTarget(s.cupti, s.command), s.warn)
+	}
+	set, err := counters.Open(s.events.String(), opts)
+	if errors.Is(err, gpu.ErrForbidden) && s.Usual {
+		s.warn(fmt.Sprintf("these are the driver's coarser GPM metrics, where a card has them, because on %v", err))
+		opts.Coarse, s.coarse = true, true
+		return counters.Open("", opts)
+	}
+	return set, err
+}
+
+func (s *statRun) create() (*os.File, error) {
+	if s.output == "" || s.output == "-" {
+		return os.Stdout, nil
+	}
+	path, err := capture.ExpandOutput(s.output)
+	if err != nil {
+		return nil, &exitError{statusUsage, err}
+	}
+	return capture.Create(path, s.force)
+}
+
+func (s *statRun) run([]string) error {
+	if err := s.checkFlags(); err != nil {
+		return err
+	}
+	if err := asExit(capture.Check(s.command)); err != nil {
+		return err
+	}
+	capture.Detach()
+	set, err := s.open()
+	if err != nil {
+		return err
+	}
+	defer func() { _ = set.Close() }() // The process ends, which frees it too.
+	out, err := s.create()
+	if err != nil {
+		return err
+	}
+	surviveClosedPipes()
+	interrupted, interrupt := context.WithCancel(context.Background())
+	if len(s.command) == 0 {
+		interrupted, interrupt = signal.NotifyContext(interrupted, syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
+	}
+	defer interrupt()
+
+	w, following, err := s.start(set, out, interrupt)
+	if err != nil {
+		return err
+	}
+	var result capture.Result
+	summary := stat.Summary{Command: s.command}
+	if len(s.command) == 0 {
+		say("counting until Ctrl-C")
+		<-interrupted.Done()
+	} else if result, err = s.runCommand(w); err != nil {
+		return asExit(err)
+	} else {
+		summary.ExitStatus = &result.Status
+	}
+	summary.Totals, err = set.Stop()
+	following.Wait()
+	s.review(summary.Totals, err)
+	summary.Warnings = s.warnings
+	if err = w.End(summary); out != os.Stdout {
+		err = cmp.Or(err, out.Close())
+	}
+	if err != nil && !errors.Is(err, syscall.EPIPE) {
+		if err = fmt.Errorf("the counts could not all be written: %w", err); len(s.command) == 0 {
+			return err
+		}
+		say("warning: %v", err) // The command has run, and its status stands.
+	}
+	return exitAs(result)
+}
+
+// start returns once sampling is live.
+func (s *statRun) start(set *counters.Set, out *os.File, broken func()) (w *stat.Writer, following *sync.WaitGroup, err error) {
+	var samples <-chan counters.Sample
+	if s.Rows {
+		samples, err = set.Stream()
+	} else {
+		err = set.Start()
+	}
+	if err != nil {
+		return nil, nil, err
+	}
+	first, _ := set.Read() // A breakdown lasts, and is reported at the end.
+	for _, r := range first {
+		for _, v := range r.Values {
+			if v.Err != nil && (!s.coarse || !s.Usual) {
+				s.warn(v.Err.Error())
+			}
+		}
+	}
+	s.NewPage = func() *grid.Page { return newPage(out) }
+	w, following = stat.NewWriter(out, first, s.Options), new(sync.WaitGroup)
+	if s.Rows {
+		following.Go(func() { w.Follow(samples, broken) })
+	}
+	return w, following, nil
+}
+
+func (s *statRun) runCommand(w *stat.Writer) (capture.Result, error) {
+	if s.Format != "mpower" {
+		return capture.Untouched(s.command)
+	}
+	opts := capture.Options{Command: s.command}
+	opts.BufferBytes, opts.NoTrace, opts.Label = defaultBufferBytes, true, w.Label
+	opts.Warn = func(text string) { say("warning: %s", text) }
+	return capture.Run(opts, func() (io.Writer, error) { return io.Discard, nil })
+}
+
+// review warns of what the totals lack.
+func (s *statRun) review(totals []counters.Reading, stopErr error) {
+	if stopErr != nil {
+		s.warn(strings.ReplaceAll(stopErr.Error(), "\n", "; "))
+	}
+	for _, r := range totals {
+		span := r.End.Sub(r.Start)
+		if r.Lost > 0 {
+			s.warn(fmt.Sprintf("GPU %d has no samples for %s of the %s, so its totals are too low; give wattwarp a core that is not busy",
+				r.Device.Index, units.Duration(int64(r.Lost)), units.Duration(int64(span))))
+		}
+		if span < shortestEnergy && slices.ContainsFunc(r.Values, func(v counters.Value) bool { return v.Err == nil && (v.Unit == "J" || v.Unit == "W") }) {
+			s.warn(fmt.Sprintf("under %s is too short for the power sensor, so power and energy are only a rough guide", shortestEnergy))
+		}
+	}
+}

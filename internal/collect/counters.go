@@ -1,0 +1,176 @@
+package collect
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"strings"
+	"time"
+
+	"github.com/wattwarp/wattwarp/internal/clock"
+	"github.com/wattwarp/wattwarp/internal/event"
+	"github.com/wattwarp/wattwarp/internal/nv/cupti"
+	"github.com/wattwarp/wattwarp/internal/sampling"
+	"github.com/wattwarp/wattwarp/recording"
+)
+
+const (
+	counterPeriod = 10 * time.Millisecond
+	counterDrain  = 100 * time.Millisecond
+)
+
+// prepareCounters does the part of the set-up that is the same for every GPU, while
+// the program creates its first context.
+func (c *Collector) prepareCounters(target cupti.Target) {
+	if len(c.opts.Counters) > 0 {
+		c.firstCUDA.Do(func() {
+			go func() { _, _ = sampling.Load(target, c.Note) }() // Each device asks again, and reports.
+		})
+	}
+}
+
+// counterWatch samples one device's counters into the recording.
+type counterWatch struct {
+	c     *Collector
+	d     *device
+	index int
+	name  string
+
+	series []recording.SeriesID
+	carry  []float64
+	end    int64
+}
+
+// watchCounters starts to sample d, for a program that waits so long for that.
+// It needs the collector's lock.
+func (c *Collector) watchCounters(d *device, names []event.Name, target cupti.Target, waits time.Duration) {
+	w, announced := &counterWatch{c: c, d: d, index: d.info.Index, name: d.info.Name}, clock.Now()
+	c.sensors.watchers.Go(func() {
+		plan, source, kind := w.open(names, target)
+		c.locked(func() {
+			if c.samplerLive(d); source == nil {
+				return
+			}
+			if w.describe(plan, kind); clock.Now()-announced > int64(waits) {
+				w.hole(announced, w.end, recording.HoleLate)
+			}
+		})
+		if source != nil {
+			w.sample(source)
+			_ = source.Close() // The process is about to end, which frees it too.
+		}
+	})
+}
+
+// open starts the best source there is, and warns of what it lacks.
+func (w *counterWatch) open(names []event.Name, target cupti.Target) (plan *event.Plan, source sampling.Source, kind recording.CounterSource) {
+	start := func(err error) error {
+		if err == nil && source != nil {
+			if w.end, err = source.Start(); err != nil {
+				_ = source.Close() // The first error is the cause.
+				source = nil
+			}
+		}
+		return err
+	}
+	g, err := sampling.Find(w.d.uuid, target, w.c.Note)
+	if err == nil {
+		plan, source, err = g.Open(names, counterPeriod)
+	}
+	if err = start(err); err == nil {
+		for _, e := range plan.Events {
+			if e.Err != nil {
+				w.c.Note(fmt.Sprintf("%s is not recorded on the %s: %v", e.Name, w.name, e.Err))
+			}
+		}
+		return plan, source, recording.CountersSampled
+	}
+
+	// Cards that are alike share one warning.
+	where := "the " + w.name
+	if errors.Is(err, cupti.ErrBusy) {
+		where = fmt.Sprintf("GPU %d", w.index)
+	}
+	plan, source, coarseErr := sampling.OpenCoarse(w.d.uuid, names, err)
+	if start(coarseErr) != nil || source == nil {
+		w.c.Note(fmt.Sprintf("there are no counters for %s: %v. --no-counters silences this", where, err))
+		return nil, nil, 0
+	}
+	var missing []string
+	for _, e := range plan.Events {
+		if e.Err != nil {
+			missing = append(missing, e.Name)
+		}
+	}
+	without := ""
+	if len(missing) > 0 {
+		without = " and without " + strings.Join(missing, ", ")
+	}
+	w.c.Note(fmt.Sprintf("the counters of %s are the driver's coarser ones (GPM), every %s%s, because %v", where, sampling.CoarsePeriod, without, err))
+	return plan, source, recording.CountersGPM
+}
+
+// describe, hole and store need the collector's lock.
+func (w *counterWatch) describe(plan *event.Plan, kind recording.CounterSource) {
+	out := w.c.w
+	w.carry = make([]float64, len(plan.Terms))
+	for _, t := range plan.Terms {
+		w.series = append(w.series, out.Series.ID(recording.Series{Device: w.d.id, Name: out.String(t.String()), Source: kind}))
+	}
+	for _, e := range plan.Events {
+		if e.Over == event.None {
+			continue
+		}
+		m := recording.Metric{Name: out.String(e.Name), Unit: out.String(e.Unit), Form: recording.MetricTotal, Scale: uint64(e.Scale), Over: w.series[e.Over]}
+		if m.Under = m.Over; e.Under != event.None {
+			m.Form, m.Under = recording.MetricRatio, w.series[e.Under]
+		}
+		out.Metrics.ID(m)
+	}
+}
+
+func (w *counterWatch) hole(start, end int64, kind recording.HoleKind) {
+	if end > start {
+		w.c.w.Holes.Append(recording.Hole{Start: start, Duration: end - start, Device: w.d.id, Kind: kind})
+	}
+}
+
+func (w *counterWatch) store(samples []sampling.Sample) {
+	for _, s := range samples {
+		if w.end = s.End; s.Terms == nil {
+			w.hole(s.Start, s.End, recording.HoleLost)
+		} else if s.Mended {
+			w.hole(s.Start, s.End, recording.HoleMended)
+		}
+		for i, v := range s.Terms {
+			if !(math.Abs(v) < 1<<61) { // NaN is how a card says that it has no such counter.
+				continue
+			}
+			whole := math.Round(v + w.carry[i])
+			w.carry[i] += v - whole
+			w.c.w.Counts.Append(recording.Count{Start: s.Start, Duration: s.End - s.Start, Value: int64(whole), Series: w.series[i]})
+		}
+	}
+}
+
+func (w *counterWatch) sample(source sampling.Source) {
+	s := w.c.sensors
+	for stopping := false; !stopping || w.end < s.end; {
+		if stopping {
+			time.Sleep(counterPeriod / 2)
+		} else {
+			select {
+			case <-time.After(counterDrain):
+			case <-s.stop:
+				stopping = true
+			}
+		}
+		samples, err := source.Drain()
+		if w.c.locked(func() { w.store(samples) }); err != nil {
+			w.c.Note(fmt.Sprintf("on GPU %d, %v", w.index, err))
+			<-s.stop
+			w.c.locked(func() { w.hole(w.end, s.end, recording.HoleLost) })
+			return
+		}
+	}
+}

@@ -1,0 +1,123 @@
+package event
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/agnivade/levenshtein"
+)
+
+// Type says which suffixes a metric takes.
+type Type int
+
+// The types, numbered as in CUPTI.
+const (
+	Counter Type = iota
+	Ratio
+	Throughput
+)
+
+// Metric is one of a chip's metrics, without suffixes.
+type Metric struct {
+	Name string
+	Type Type
+	// Sampled is false for those that only range profiling offers. Some of the
+	// others still need several passes.
+	Sampled bool
+}
+
+// Usual returns the metric with the suffixes that it gets when none are given.
+func (m Metric) Usual() string {
+	switch {
+	case m.Type == Counter:
+		return m.Name + ".sum"
+	case m.Type == Throughput:
+		return m.Name + ofElapsed
+	case strings.Contains(m.Name, "hit_rate") || strings.Contains(m.Name, "_average_t_") || strings.HasSuffix(m.Name, "_per_warp_active"):
+		return m.Name + ".pct"
+	}
+	return m.Name + ".ratio"
+}
+
+// Catalog is what one CUPTI knows of one chip. It is not safe for concurrent use.
+type Catalog struct {
+	// Chip and CUPTI are for messages.
+	Chip, CUPTI string
+	// Metrics is keyed by the name in lower case.
+	Metrics map[string]Metric
+	// Describe takes a sampled metric with its suffixes.
+	Describe func(metric string) (description, unit string)
+	// Passes fails if the GPU lacks one of the metrics.
+	Passes func(metrics []string) (int, error)
+
+	asked map[string]func() (int, error) // Passes can take seconds.
+}
+
+func (c *Catalog) sampled(base string) bool { return c.Metrics[strings.ToLower(base)].Sampled }
+
+// MaySample reports whether a metric can be sampled if it fits one pass.
+func (c *Catalog) MaySample(m Metric) bool {
+	_, err := c.formulaOf(strings.ToLower(m.Name))
+	return err == nil
+}
+
+// Knows reports whether the chip has a metric for a short name, sampled or not.
+func (c *Catalog) Knows(s Short) bool { return slices.ContainsFunc(s.metrics, c.has) }
+
+func (c *Catalog) has(metric string) bool {
+	base, _ := split(metric)
+	return c.Metrics[base].Name != ""
+}
+
+// Unit returns one of CUPTI's units as wattwarp writes it.
+func Unit(cupti string) string {
+	return strings.NewReplacer("gpc_cyclewarp", "warp-cycle", "gpc_cycle", "cycle", "percent", "%", "nanosecond", "ns", "/second", "/s",
+		"kilobyte", "KiB", "byte", "B", "instruction", "inst").Replace(cupti)
+}
+
+// unknown returns the error for a name that is not there, with the nearest that
+// are. The catalogue may be nil.
+func (c *Catalog) unknown(text string) error {
+	var known []string
+	for _, s := range Shorts {
+		known = append(known, s.Names...)
+	}
+	where := ""
+	if c != nil {
+		where = " on " + c.Chip
+		for _, m := range c.Metrics {
+			known = append(known, m.Name)
+		}
+	}
+	base, _ := split(text)
+	return fmt.Errorf("there is no event %s%s%s `wattwarp list` shows them all", text, where, suggest(base, known))
+}
+
+// suggest returns the end of a sentence that offers the nearest of known.
+func suggest(text string, known []string) string {
+	type scored struct {
+		name     string
+		distance int
+	}
+	limit := max(2, len(text)/3)
+	var near []scored
+	for _, name := range known {
+		lower := strings.ToLower(name)
+		if d := levenshtein.ComputeDistance(text, lower); d <= limit || len(text) > 2 && strings.Contains(lower, text) {
+			near = append(near, scored{name, d})
+		}
+	}
+	slices.SortFunc(near, func(a, b scored) int { return cmp.Or(a.distance-b.distance, strings.Compare(a.name, b.name)) })
+	var names []string
+	for _, n := range near[:min(len(near), 3)] {
+		if n.distance <= 2*near[0].distance+1 {
+			names = append(names, n.name)
+		}
+	}
+	if len(names) == 0 {
+		return ";"
+	}
+	return "; did you mean " + strings.Join(names, " or ") + "?"
+}

@@ -1,0 +1,133 @@
+package event
+
+import (
+	"slices"
+	"strings"
+)
+
+// Sensor is something that NVML reads, with no use of the counter hardware.
+type Sensor int
+
+// The sensors. Zero is none: the event is a counter.
+const (
+	Power Sensor = iota + 1
+	Energy
+	GraphicsClock
+	SMClock
+	MemoryClock
+	Temperature
+)
+
+// Short is a name that means the same on every chip.
+type Short struct {
+	// Names are its own and then its other spellings.
+	Names             []string
+	Unit, Description string
+	Sensor            Sensor
+	// metrics are the ways to measure it, best first. The _realtime ones are less
+	// exact, and take less of the hardware.
+	metrics []string
+	// coarse is its numerator and perhaps denominator among the driver's GPM metrics.
+	coarse []string
+}
+
+// The GPM metrics, each as an amount that adds up over time.
+const (
+	GPMActive     = "gpm_active_ns"
+	GPMOccupied   = "gpm_occupied_ns"
+	GPMTensor     = "gpm_tensor_ns"
+	GPMDRAM       = "gpm_dram_ns"
+	GPMPCIeGot    = "gpm_pcie_rx_bytes"
+	GPMPCIeSent   = "gpm_pcie_tx_bytes"
+	GPMNVLinkGot  = "gpm_nvlink_rx_bytes"
+	GPMNVLinkSent = "gpm_nvlink_tx_bytes"
+)
+
+const (
+	ofElapsed = ".avg.pct_of_peak_sustained_elapsed"
+	ofActive  = ".avg.pct_of_peak_sustained_active"
+)
+
+func counter(names, unit, description, suffix, bases string, coarse ...string) Short {
+	s := Short{Names: strings.Fields(names), Unit: unit, Description: description, coarse: coarse}
+	for base := range strings.FieldsSeq(bases) {
+		s.metrics = append(s.metrics, base+suffix)
+	}
+	return s
+}
+
+func sensor(names, unit, description string, which Sensor) Short {
+	return Short{Names: strings.Fields(names), Unit: unit, Description: description, Sensor: which}
+}
+
+const (
+	dramRead  = "dram__bytes_read dram__bytes_op_read"
+	dramWrite = "dram__bytes_write dram__bytes_op_write"
+	warps     = "sm__warps_active sm__warps_active_realtime"
+	executed  = "sm__inst_executed sm__inst_executed_realtime"
+)
+
+// Shorts lists the short names. The other spellings are those of the retired Events
+// API, of nvprof and of PAPI's NVML component.
+var Shorts = []Short{
+	counter("sm_active sm_efficiency", "%", "share of the time in which an SM has a warp, over all SMs", ofElapsed, "sm__cycles_active", GPMActive, Time),
+	counter("occupancy achieved_occupancy", "%", "warps on an active SM, as a share of the most that it holds", ofActive, warps, GPMOccupied, GPMActive),
+	counter("tensor_active", "%", "share of the time in which the tensor cores work", ofElapsed,
+		"sm__pipe_tensor_cycles_active_realtime_v2 sm__pipe_tensor_cycles_active_realtime sm__pipe_tensor_cycles_active", GPMTensor, Time),
+	counter("instructions inst_executed", "inst", "warp instructions executed", ".sum", executed),
+	counter("dram_active", "%", "DRAM traffic, as a share of the peak bandwidth", ofElapsed, "dram__bytes dramc__throughput dram__throughput", GPMDRAM, Time),
+	counter("dram_read dram_read_bytes", "B", "bytes read from DRAM", ".sum", dramRead),
+	counter("dram_write dram_write_bytes", "B", "bytes written to DRAM", ".sum", dramWrite),
+	counter("pcie_rx", "B", "bytes received over PCIe", ".sum", "pcie__read_bytes", GPMPCIeGot),
+	counter("pcie_tx", "B", "bytes sent over PCIe, the samples themselves included", ".sum", "pcie__write_bytes", GPMPCIeSent),
+	counter("nvlink_rx", "B", "bytes received over NVLink", ".sum", "nvlrx__bytes", GPMNVLinkGot),
+	counter("nvlink_tx", "B", "bytes sent over NVLink", ".sum", "nvltx__bytes", GPMNVLinkSent),
+
+	counter("dram_read_throughput", "B/s", "bytes read from DRAM a second", ".sum.per_second", dramRead),
+	counter("dram_write_throughput", "B/s", "bytes written to DRAM a second", ".sum.per_second", dramWrite),
+	counter("l2_bytes", "B", "bytes asked of the L2 cache", ".sum", "lts__t_bytes"),
+	counter("l2_hit_rate", "%", "share of L2 lookups that hit", ".pct", "lts__t_sector_hit_rate"),
+	counter("ipc", "inst/cycle", "warp instructions a cycle on an active SM", ".avg.per_cycle_active", executed),
+	counter("inst_issued", "inst", "warp instructions issued", ".sum", "sm__inst_issued"),
+	counter("active_warps", "warp-cycle", "warps resident, summed over the cycles and the SMs", ".sum", warps),
+	counter("active_cycles", "cycle", "cycles in which an SM has a warp, summed over the SMs", ".sum", "sm__cycles_active"),
+	counter("elapsed_cycles elapsed_cycles_sm", "cycle", "cycles, summed over the SMs", ".sum", "sm__cycles_elapsed"),
+	counter("warps_launched", "warp", "warps launched", ".sum", "sm__warps_launched"),
+
+	sensor("power", "W", "mean power of the whole card", Power),
+	sensor("energy total_energy_consumption", "J", "energy of the whole card", Energy),
+	sensor("sm_clock clock", "MHz", "mean clock of the SMs", SMClock),
+	sensor("graphics_clock", "MHz", "mean graphics clock", GraphicsClock),
+	sensor("memory_clock mem_clock", "MHz", "mean clock of the memory", MemoryClock),
+	sensor("temperature temp", "°C", "mean temperature of the die", Temperature),
+}
+
+func findShort(text string) *Short {
+	text = strings.ReplaceAll(text, "-", "_")
+	if i := slices.IndexFunc(Shorts, func(s Short) bool { return slices.Contains(s.Names, text) }); i >= 0 {
+		return &Shorts[i]
+	}
+	return nil
+}
+
+// IsSensor reports whether the name needs no counters.
+func (n Name) IsSensor() bool {
+	s := findShort(n.Text)
+	return s != nil && s.Sensor != 0
+}
+
+// Optional returns short names as optional events for every device.
+func Optional(texts ...string) []Name {
+	names := make([]Name, len(texts))
+	for i, text := range texts {
+		names[i] = Name{Text: text, Device: AnyDevice, Optional: true}
+	}
+	return names
+}
+
+// Default returns the counters that are sampled unless others are named, the most
+// wanted first.
+func Default() []Name {
+	return Optional("sm_active", "occupancy", "tensor_active", "instructions", "dram_active", "dram_read", "dram_write",
+		"pcie_rx", "pcie_tx", "nvlink_rx", "nvlink_tx")
+}

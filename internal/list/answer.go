@@ -1,0 +1,164 @@
+package list
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/wattwarp/wattwarp/internal/event"
+	"github.com/wattwarp/wattwarp/internal/nv/cuda"
+	"github.com/wattwarp/wattwarp/internal/nv/cupti"
+	"github.com/wattwarp/wattwarp/internal/pick"
+	"github.com/wattwarp/wattwarp/internal/sampling"
+)
+
+// maxChecked is how many metrics are checked unasked. Each takes CUPTI about 3 ms.
+const maxChecked = 100
+
+// products maps the usual data-centre cards to their chips.
+var products = map[string]string{
+	"V100": "GV100", "T4": "TU104", "A100": "GA100", "A30": "GA100", "A10": "GA102", "A40": "GA102", "L4": "AD104", "L40": "AD102", "L40S": "AD102",
+	"H100": "GH100", "H200": "GH100", "GH200": "GH100", "B200": "GB100", "GB200": "GB100",
+}
+
+// generations has a chip for each compute capability, for when CUPTI does not tell.
+var generations = map[int]string{70: "GV100", 75: "TU104", 80: "GA100", 86: "GA102", 89: "AD102", 90: "GH100", 100: "GB100", 120: "GB202"}
+
+// Answer is the child's side of Events. Its arguments are a CUPTI and a query.
+func Answer(args []string, out io.Writer) error {
+	var q Query
+	if len(args) != 2 || json.Unmarshal([]byte(args[1]), &q) != nil {
+		return errors.New("want a library and a query")
+	}
+	var devices []cuda.Device
+	var version cuda.Version
+	if driver, err := cuda.Load(); err == nil {
+		version, _ = driver.Version()
+		devices, _ = driver.Devices()
+	}
+	device, err := chooseDevice(devices, q)
+	if err != nil {
+		return json.NewEncoder(out).Encode(reply{Refusal: err.Error()})
+	}
+	lib, err := cupti.Load(args[0], version)
+	if err != nil {
+		return err
+	}
+	chip := strings.ToUpper(strings.TrimSpace(q.Chip))
+	chip = cmp.Or(products[chip], chip)
+	if len(devices) > 0 {
+		// From 13.0 on the catalogue needs this. A user who may not count may still get it.
+		if started := lib.StartProfiler() == nil; chip == "" && started {
+			chip, _ = lib.Chip(device.Index)
+		}
+		chip = cmp.Or(chip, generations[10*device.Major+device.Minor], device.Name)
+	}
+	catalog, done, err := sampling.NewCatalog(lib, chip, nil)
+	if err != nil {
+		if chips, _ := lib.Chips(); len(chips) > 0 && !slices.Contains(chips, chip) {
+			refusal := fmt.Sprintf("CUPTI %s has no events for %s; --chip takes %s", lib.Version, chip, strings.Join(chips, ", "))
+			return json.NewEncoder(out).Encode(reply{Refusal: refusal})
+		}
+		return err
+	}
+	defer done()
+	return json.NewEncoder(out).Encode(reply{Listing: &Listing{Schema: 1, Chip: chip, CUPTI: catalog.CUPTI, Events: entries(catalog, q)}})
+}
+
+func chooseDevice(devices []cuda.Device, q Query) (none cuda.Device, err error) {
+	if q.Chip != "" {
+		return none, nil
+	} else if len(devices) == 0 {
+		return none, errNoGPU
+	}
+	var asked pick.Devices
+	if q.Devices != "" {
+		if err := asked.Set(q.Devices); err != nil {
+			return none, err
+		}
+	}
+	chosen, err := pick.Select(&asked, devices, func(d cuda.Device) pick.Device { return pick.Device{Index: d.Index, UUID: "GPU-" + d.UUID} })
+	if err != nil {
+		return none, err
+	}
+	return chosen[0], nil
+}
+
+// matcher reports whether each of the words is in one of some texts.
+func matcher(words []string) func(texts ...string) bool {
+	var patterns []*regexp.Regexp
+	for word := range strings.FieldsSeq(strings.ToValidUTF8(strings.Join(words, " "), "?")) {
+		if names, err := event.Parse(word); err == nil && strings.Contains(word, ":") {
+			word = names[0].Text
+		}
+		wild := strings.NewReplacer(`\.\*`, ".*", `\*`, ".*").Replace(regexp.QuoteMeta(word))
+		patterns = append(patterns, regexp.MustCompile("(?i)"+wild))
+	}
+	return func(texts ...string) bool {
+		return !slices.ContainsFunc(patterns, func(p *regexp.Regexp) bool { return !slices.ContainsFunc(texts, p.MatchString) })
+	}
+}
+
+func entries(c *event.Catalog, q Query) []Entry {
+	list, matches := []Entry{}, matcher(q.Words)
+	plan := func(name string) (metrics []string, works bool) {
+		p, err := c.Plan([]event.Name{{Text: strings.ToLower(name)}})
+		if err != nil || p.Events[0].Err != nil {
+			return []string{}, false
+		}
+		return append([]string{}, p.Metrics...), true
+	}
+	for _, s := range event.Shorts {
+		if !matches(append([]string{s.Description}, s.Names...)...) {
+			continue
+		}
+		e := Entry{Name: s.Names[0], Unit: s.Unit, Collect: BySensor, Checked: true, Description: s.Description, Short: true, Aliases: s.Names[1:]}
+		metrics, works := plan(e.Name)
+		switch e.Metrics = metrics; {
+		case s.Sensor != 0:
+		case works:
+			e.Collect = ByHardware
+		case c.Knows(s):
+			e.Collect = ByRanges
+		default:
+			e.Collect = ByNothing
+		}
+		list = append(list, e)
+	}
+
+	var unchecked []int
+	for _, m := range slices.SortedFunc(maps.Values(c.Metrics), byUnit) {
+		description, unit := c.Describe(m.Usual())
+		if !matches(m.Usual(), description) {
+			continue
+		}
+		e := Entry{Name: m.Name, Unit: event.Unit(unit), Collect: ByRanges, Checked: true, Description: description, Aliases: []string{}, Metrics: []string{m.Usual()}}
+		if c.MaySample(m) {
+			// One throughput can take CUPTI ten seconds.
+			if e.Collect, e.Checked = ByHardware, false; m.Type != event.Throughput || q.Check {
+				unchecked = append(unchecked, len(list))
+			}
+		}
+		list = append(list, e)
+	}
+	if len(unchecked) <= maxChecked || q.Check {
+		for _, i := range unchecked {
+			list[i].Checked = true
+			if _, works := plan(list[i].Name); !works {
+				list[i].Collect = ByRanges
+			}
+		}
+	}
+	return list
+}
+
+// byUnit puts the few names with a prefix, such as TPC.TriageCompute., after the rest.
+func byUnit(a, b event.Metric) int {
+	return cmp.Or(min(strings.Count(a.Name, "."), 1)-min(strings.Count(b.Name, "."), 1), strings.Compare(a.Name, b.Name))
+}

@@ -1,0 +1,177 @@
+package power
+
+import (
+	"cmp"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/wattwarp/wattwarp/recording"
+)
+
+// response is how a sensor follows the card. A reading stands for the time since the
+// one before, moved back by the delay, and blurs over the resolution.
+type response struct{ delay, resolution time.Duration }
+
+var (
+	// The driver's samples behave like a 10 ms mean and then a 10 ms decay, whose centre
+	// lies 15 ms back. The polled sensors change every 100 ms, at a phase that is not known.
+	responses = map[recording.PowerSource]response{
+		recording.PowerSamples: {5 * time.Millisecond, 20 * time.Millisecond},
+		recording.PowerInstant: {15 * time.Millisecond, 150 * time.Millisecond},
+		recording.PowerAverage: {250 * time.Millisecond, time.Second}, // a second's mean, but not on old cards
+	}
+	counterResponse = response{50 * time.Millisecond, 200 * time.Millisecond}
+)
+
+// sensorError is the share by which the samples and the energy counter may differ.
+const sensorError = 0.01
+
+// Curve is a card's energy over time, corrected for the sensor's lag. Times are on the
+// host's monotonic clock. It is not safe for concurrent use.
+type Curve struct {
+	points   []point
+	response response
+	counter  recording.Energy
+}
+
+// point has the totals up to its time, and the power since the point before.
+type point struct {
+	time                 int64
+	joules, blind, watts float64
+}
+
+// Add adds a poll's readings. The energy counter is taken over polled power, which
+// sees only moments.
+func (c *Curve) Add(r Readings) {
+	if len(r.Energy) == 0 {
+		c.counter = recording.Energy{}
+		for _, p := range r.Power {
+			c.add(p.Time, float64(p.Milliwatts)/1000, responses[p.Source])
+		}
+	}
+	for _, e := range r.Energy {
+		last := c.counter
+		if e.Millijoules == last.Millijoules || e.Time-last.Time < int64(Period)/2 {
+			continue
+		}
+		if c.counter = e; last.Time != 0 && e.Millijoules > last.Millijoules {
+			c.add(e.Time, float64(e.Millijoules-last.Millijoules)*1e6/float64(e.Time-last.Time), counterResponse)
+		}
+	}
+}
+
+func (c *Curve) add(t int64, watts float64, r response) {
+	p := point{time: t - int64(r.delay), watts: watts}
+	if c.response = r; len(c.points) > 0 {
+		last := c.points[len(c.points)-1]
+		ns := float64(p.time - last.time)
+		if ns <= 0 {
+			return
+		}
+		if p.blind = last.blind; r != counterResponse && ns > 10*float64(r.resolution) {
+			p.blind, p.watts = last.blind+ns, (last.watts+watts)/2
+		}
+		p.joules = last.joules + p.watts*ns/1e9
+	}
+	c.points = append(c.points, p)
+}
+
+// Covered returns the time up to which the curve is known, or 0.
+func (c *Curve) Covered() int64 {
+	if len(c.points) == 0 {
+		return 0
+	}
+	return c.points[len(c.points)-1].time
+}
+
+// Reach is how far to either side of its time an [Edge] looks.
+func (c *Curve) Reach() int64 { return 3 * int64(c.response.resolution) }
+
+// Forget frees what lies well before t.
+func (c *Curve) Forget(t int64) {
+	if len(c.points) > 0 {
+		c.points = slices.Delete(c.points, 0, max(c.index(t-4*c.Reach())-1, 0))
+	}
+}
+
+// index finds the point whose power holds at t. Beyond an end, that end's goes on.
+func (c *Curve) index(t int64) int {
+	i, _ := slices.BinarySearchFunc(c.points, t, func(p point, t int64) int { return cmp.Compare(p.time, t) })
+	return min(i, len(c.points)-1)
+}
+
+func (c *Curve) at(t int64) point {
+	i := c.index(t)
+	p := c.points[i]
+	if p.joules -= p.watts * float64(p.time-t) / 1e9; i > 0 && p.blind > c.points[i-1].blind {
+		p.blind -= float64(max(p.time-t, 0))
+	}
+	return p
+}
+
+// Over returns the energy of a span, so that adjoining spans add up, and for how many
+// of its nanoseconds the sensor was not read. The curve must cover something.
+func (c *Curve) Over(start, end int64) (joules float64, blindNs int64) {
+	a, b := c.at(start), c.at(end)
+	return b.joules - a.joules, int64(b.blind - a.blind)
+}
+
+func (c *Curve) extremes(start, end int64) (lowest, highest float64) {
+	lowest = math.Inf(1)
+	for _, p := range c.points[c.index(start) : c.index(end)+1] {
+		lowest, highest = min(lowest, p.watts), max(highest, p.watts)
+	}
+	return lowest, highest
+}
+
+// Edge is one end of a window.
+type Edge struct {
+	time                 int64
+	joules, doubt, blind float64
+}
+
+// Edge works out the energy up to t, once the curve covers its reach.
+//
+// The load tends to change at a window's edge, and the sensor smears that over both
+// sides. Carrying the steady power from before forward to t is exact if the change
+// comes at t or later, and carrying it back from after is if it comes at t or earlier.
+// The curve itself errs the other way, so the median of the three is the right one.
+func (c *Curve) Edge(t int64) Edge {
+	span := 2 * int64(c.response.resolution)
+	before, here, after := c.at(t-span), c.at(t), c.at(t+span)
+	steady := c.points[c.index(t+c.Reach())].watts
+	guesses := []float64{before.joules + before.watts*float64(span)/1e9, here.joules, after.joules - steady*float64(span)/1e9}
+	slices.Sort(guesses)
+	lowest, highest := c.extremes(t-span, t+span)
+	return Edge{t, guesses[1], (highest - lowest) * c.response.resolution.Seconds() / 3, here.blind}
+}
+
+// Estimate is an energy with its 90% interval.
+type Estimate struct{ Joules, Low, High float64 }
+
+// Between returns the energy from an edge to a later time, once the curve covers the
+// reach of that. limit is the card's in watts, or 0.
+func (c *Curve) Between(start Edge, t int64, limit float64) Estimate {
+	seconds, end := float64(t-start.time)/1e9, c.Edge(t)
+	if t-start.time >= c.Reach() {
+		joules := end.joules - start.joules
+		doubt := math.Hypot(start.doubt, end.doubt) + sensorError*joules + max(limit, 2*joules/seconds)/2*(end.blind-start.blind)/1e9
+		return Estimate{joules, max(joules-doubt, joules/10), joules + doubt}
+	}
+	// The sensor cannot resolve the window. All that stands out of the curve around it
+	// may belong inside, and the sensor may have seen only half of that.
+	joules, _ := c.Over(start.time, t)
+	from, until := start.time-int64(c.response.resolution), t+c.Reach()
+	around, blind := c.Over(from, until)
+	lowest, highest := c.extremes(from, until)
+	if blind > 0 {
+		return Estimate{joules, joules / 10, max(limit, 2*highest) * seconds}
+	}
+	excess, shortfall := around-lowest*float64(until-from)/1e9, highest*float64(until-from)/1e9-around
+	low, high := max(highest*seconds-2*shortfall, joules/10), lowest*seconds+2*excess
+	if limit > 0 { // The limit holds only on average.
+		high = min(high, 1.25*max(limit, highest)*seconds)
+	}
+	return Estimate{joules, min(low, joules) * (1 - sensorError), max(high, joules) * (1 + sensorError)}
+}

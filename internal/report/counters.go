@@ -1,0 +1,147 @@
+package report
+
+import (
+	"cmp"
+	"errors"
+	"math"
+	"slices"
+
+	"github.com/wattwarp/wattwarp/internal/names"
+	"github.com/wattwarp/wattwarp/internal/timeline"
+	"github.com/wattwarp/wattwarp/internal/units"
+	"github.com/wattwarp/wattwarp/recording"
+)
+
+var counterSources = map[recording.CounterSource]string{recording.CountersSampled: "sampling", recording.CountersGPM: "gpm"}
+
+// seriesSum is a series over the window, in which a sample that crosses an edge has
+// its share.
+type seriesSum struct {
+	value float64
+	ns    int64
+}
+
+// describeCounters needs the devices to have been described.
+func (b *builder) describeCounters() error {
+	sums, mendedNs := make([]seriesSum, len(b.f.Series)), make([]int64, len(b.f.Devices))
+	err := errors.Join(
+		each(b, func(c *recording.Count) {
+			if ns := b.asked.Clip(c.Start, c.Start+c.Duration).Len(); ns > 0 {
+				sums[c.Series].value += float64(c.Value) * (float64(ns) / float64(c.Duration))
+				sums[c.Series].ns += ns
+			}
+		}),
+		each(b, func(h *recording.Hole) {
+			if h.Kind == recording.HoleMended {
+				mendedNs[h.Device] += b.asked.Clip(h.Start, h.Start+h.Duration).Len()
+			}
+		}))
+	b.Counters = []Counter{}
+	for i := range b.Devices {
+		d := &b.Devices[i]
+		d.CounterSource, d.CounterMendedNs = "none", mendedNs[d.id]
+		for _, m := range b.f.Metrics {
+			series := b.f.Series[m.Over]
+			if series.Device != d.id {
+				continue
+			}
+			d.CounterSource, d.CounterNs = counterSources[series.Source], max(d.CounterNs, sums[m.Over].ns)
+			b.Counters = append(b.Counters, Counter{
+				Device: d.Index, UUID: d.UUID, Name: b.text(m.Name), Unit: b.text(m.Unit), Value: metricValue(m, sums[m.Over], sums[m.Under]), label: d.label,
+			})
+		}
+	}
+	return err
+}
+
+func (b *builder) text(id recording.StringID) string { return names.Valid(b.f.Strings[id]) }
+
+func metricValue(m recording.Metric, over, under seriesSum) *float64 {
+	switch {
+	case over.ns > 0 && m.Form == recording.MetricTotal:
+		return new(math.Round(float64(m.Scale) * over.value))
+	case over.ns > 0 && m.Form == recording.MetricRatio && under.value != 0:
+		return new(float64(m.Scale) * over.value / under.value)
+	}
+	return nil
+}
+
+// describeHoles covers the whole recording, as the other losses do.
+func (b *builder) describeHoles() error {
+	type key struct {
+		device recording.DeviceID
+		kind   recording.HoleKind
+	}
+	type holes struct{ count, ns, first int64 }
+	found := map[key]holes{}
+	err := each(b, func(h *recording.Hole) {
+		ns := timeline.Window{From: b.f.Run.Start, Until: b.f.Run.End}.Clip(h.Start, h.Start+h.Duration).Len()
+		if k := (key{h.Device, h.Kind}); h.Kind != recording.HoleMended && ns > 0 {
+			found[k] = holes{found[k].count + 1, found[k].ns + ns, cmp.Or(found[k].first, h.Start)}
+			b.Lost.CounterNs += ns
+		}
+	})
+	for i := range b.f.Devices {
+		id := recording.DeviceID(i)
+		if late := found[key{id, recording.HoleLate}]; late.ns > 0 {
+			b.warn("the counters of %s miss its first %s: a program waits 2 s at most for them, and with several GPUs only if it is traced", b.deviceLabel(id), units.Duration(late.ns))
+		}
+		if lost := found[key{id, recording.HoleLost}]; lost.ns > 0 {
+			b.warn("the counters of %s miss %s in %s from %s on, so their totals are too low; give wattwarp a core that is not busy", b.deviceLabel(id),
+				units.Duration(lost.ns), units.Plural(lost.count, "hole", "holes"), units.Duration(max(lost.first-b.f.Run.Start, 0)))
+		}
+	}
+	return err
+}
+
+// usualCounters are those that the overview gives a column, and quietCounters the
+// rest of what is sampled unasked, which it leaves out.
+var (
+	usualCounters = []struct{ name, header string }{
+		{"sm_active", "SM ACTIVE"}, {"occupancy", "OCCUPANCY"}, {"tensor_active", "TENSOR"}, {"dram_active", "DRAM"},
+	}
+	quietCounters = []string{"instructions", "dram_read", "dram_write", "pcie_rx", "pcie_tx", "nvlink_rx", "nvlink_tx"}
+)
+
+func (c Counter) text() string {
+	return show(c.Value, func(v float64) string { return units.Measure(v, c.Unit) })
+}
+
+// use shows the usual counters with a row for each device, and then any that were asked for.
+func (t tabler) use() {
+	header, rest := []string{"USE OF THE HARDWARE", "SAMPLED"}, slices.Clone(t.Counters)
+	var columns []string
+	for _, usual := range usualCounters {
+		if kept := slices.DeleteFunc(rest, func(c Counter) bool { return c.Name == usual.name }); len(kept) < len(rest) {
+			header, columns, rest = append(header, usual.header), append(columns, usual.name), kept
+		}
+	}
+	if len(columns) > 0 {
+		sampled := slices.DeleteFunc(slices.Clone(t.Devices), func(d Device) bool { return d.CounterNs == 0 })
+		everyRow := t
+		everyRow.top = 0
+		section(everyRow, ByCounter, len(sampled), header, sampled, func(d Device) []string {
+			cells := []string{d.label, units.Duration(d.CounterNs)}
+			if d.CounterSource == counterSources[recording.CountersGPM] {
+				cells[0] += " (coarse)"
+			}
+			for _, name := range columns {
+				cells = append(cells, dash)
+				if i := slices.IndexFunc(t.Counters, func(c Counter) bool { return c.label == d.label && c.Name == name }); i >= 0 {
+					cells[len(cells)-1] = t.Counters[i].text()
+				}
+			}
+			return cells
+		})
+	}
+	if len(columns) > 1 {
+		rest = slices.DeleteFunc(rest, func(c Counter) bool { return slices.Contains(quietCounters, c.Name) })
+	}
+	t.counterRows(rest)
+}
+
+func (t tabler) counters() { t.counterRows(t.Counters) }
+
+func (t tabler) counterRows(rows []Counter) {
+	section(t, ByCounter, overviewKernels, []string{"COUNTER", "DEVICE", "VALUE"}, rows, func(c Counter) []string { return []string{c.Name, c.label, c.text()} })
+}

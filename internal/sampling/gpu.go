@@ -1,0 +1,134 @@
+package sampling
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/wattwarp/wattwarp/internal/event"
+	"github.com/wattwarp/wattwarp/internal/nv/cuda"
+	"github.com/wattwarp/wattwarp/internal/nv/cupti"
+	"github.com/wattwarp/wattwarp/internal/nv/nvml"
+)
+
+// GPU is a device whose counters can be sampled, unless they are forbidden or busy.
+type GPU struct {
+	cuda.Device
+	lib  *cupti.Library
+	chip string
+}
+
+// Find returns the device of that UUID, given without its prefix, or an [Error].
+func Find(uuid string, target cupti.Target, warn func(string)) (*GPU, error) {
+	g, err := find(uuid, target, warn)
+	return g, explain(err)
+}
+
+func find(uuid string, target cupti.Target, warn func(string)) (g *GPU, err error) {
+	driver, err := cuda.Load()
+	if err != nil {
+		return nil, err
+	}
+	devices, _ := driver.Devices()
+	i := slices.IndexFunc(devices, func(d cuda.Device) bool { return d.UUID == uuid })
+	if i < 0 {
+		return nil, &Error{errors.New("wattwarp's own CUDA_VISIBLE_DEVICES hides it"), "set that variable outside wattwarp, not inside the command"}
+	}
+	g = &GPU{Device: devices[i]}
+	if g.capability() < 75 {
+		return nil, fmt.Errorf("counter sampling is %w on this GPU generation: it needs Turing or later", cupti.ErrUnsupported)
+	}
+	cards := 1
+	if sensors, err := nvml.Load(); err == nil {
+		if _, mig, _ := sensors.Find(uuid); mig {
+			return nil, fmt.Errorf("counter sampling is %w on a MIG instance, since the counters are the whole card's", cupti.ErrUnsupported)
+		}
+		all, _ := sensors.Cards()
+		cards = len(all)
+	}
+	if g.lib, err = Load(target, warn); err != nil {
+		return nil, err
+	}
+	if g.lib.Version < cupti.SamplesTheRightGPU && cards > 1 {
+		return nil, &Error{
+			fmt.Errorf("counters are %w with CUPTI %s on a host with several GPUs, where it can sample the wrong one", cupti.ErrUnsupported, g.lib.Version),
+			"install CUPTI 12.8 or later, and name it with --cupti or WATTWARP_CUPTI",
+		}
+	}
+	if err := g.lib.CanSample(g.Index); err != nil {
+		return nil, fmt.Errorf("counter sampling is %w", err)
+	}
+	g.chip, err = g.lib.Chip(g.Index)
+	return g, err
+}
+
+func (g *GPU) capability() int { return 10*g.Major + g.Minor }
+
+// availabilities holds each device's by UUID, since asking takes 0.15 s.
+var availabilities sync.Map
+
+// availability needs the claim. If CUPTI will not say, the chip's counters are all
+// taken to be there.
+func (g *GPU) availability() ([]byte, error) {
+	if known, ok := availabilities.Load(g.UUID); ok {
+		return known.([]byte), nil
+	}
+	image, err := g.lib.Availability(g.Index)
+	switch {
+	case err == nil:
+		availabilities.Store(g.UUID, image)
+		return image, nil
+	case errors.Is(err, cupti.ErrBusy) || errors.Is(err, cupti.ErrForbidden):
+		return nil, err
+	}
+	return nil, nil
+}
+
+func (g *GPU) plan(names []event.Name, availability []byte) (*event.Plan, error) {
+	catalog, done, err := NewCatalog(g.lib, g.chip, availability)
+	if err != nil {
+		return nil, explain(err)
+	}
+	defer done()
+	return catalog.Plan(names)
+}
+
+// Plan says what Open would measure, even while the counters are busy.
+func (g *GPU) Plan(names []event.Name) (*event.Plan, error) {
+	var availability []byte
+	if c, err := newClaim(g.UUID); err == nil {
+		availability, _ = g.availability()
+		c.release()
+	}
+	return g.plan(names, availability)
+}
+
+// Open takes the hardware, to sample at about that period. The source is nil if the
+// plan needs no counter. Trouble with the hardware is an [Error], and any other
+// error is the names' fault.
+func (g *GPU) Open(names []event.Name, period time.Duration) (*event.Plan, Source, error) {
+	c, err := newClaim(g.UUID)
+	if err != nil {
+		return nil, nil, explain(err)
+	}
+	fail := func(err error) (*event.Plan, Source, error) {
+		defer c.release()
+		return nil, nil, explain(c.nameHolder(err))
+	}
+	availability, err := g.availability()
+	if err != nil {
+		return fail(err)
+	}
+	plan, err := g.plan(names, availability)
+	if err != nil || len(plan.Metrics) == 0 {
+		c.release()
+		return plan, nil, err
+	}
+	h, err := newHardware(g, c, plan, availability, period)
+	if err != nil {
+		return fail(err)
+	}
+	return plan, h, nil
+}

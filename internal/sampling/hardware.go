@@ -1,0 +1,210 @@
+package sampling
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/wattwarp/wattwarp/internal/clock"
+	"github.com/wattwarp/wattwarp/internal/event"
+	"github.com/wattwarp/wattwarp/internal/nv/cupti"
+)
+
+const (
+	// bufferBytes is the hardware's buffer, in the host's memory. Busy SMs fill it at
+	// about 150 MB/s on an H100, whatever the period.
+	bufferBytes = 128 << 20
+	// An image takes 40 KB a sample. Emptying it spoils one sample, so it is not small.
+	usualImage, largestImage = 512, 4096
+	// margin is how long this process may stall between sizing up the backlog and
+	// decoding it.
+	margin = 100 * time.Millisecond
+	// silence is how long the hardware may give nothing before it counts as stuck.
+	silence     = 2 * time.Second
+	maxAttempts = 3
+
+	// The system clock's rate is not known, and varies with the load. These bound the
+	// length of a sample, in periods, if it is taken to be 1 GHz.
+	shortestByCycles, longestByCycles = 0.4, 20
+	shortestByTime, longestByTime     = 0.9, 3
+)
+
+// ByCycles reports whether the device lacks the time trigger, as Turing and the A100
+// do. Its samples then only roughly keep the period.
+func (g *GPU) ByCycles() bool { return g.capability() < 86 }
+
+// hardware is the Source that samples through CUPTI.
+type hardware struct {
+	gpu    *GPU
+	claim  *claim
+	plan   *event.Plan
+	host   *cupti.Host
+	config []byte
+	period time.Duration
+	// shortest is the least time that a sample takes.
+	shortest time.Duration
+
+	sampler         *cupti.Sampler
+	running         bool
+	image           *cupti.Image
+	capacity, taken int
+	decodedAt       int64
+	heardAt         int64
+	attempts        int // to recover, since then
+	line            *line
+}
+
+func newHardware(g *GPU, c *claim, plan *event.Plan, availability []byte, period time.Duration) (h *hardware, err error) {
+	h = &hardware{gpu: g, claim: c, plan: plan, period: period}
+	if h.host, err = g.lib.NewHost(cupti.Sampling, g.chip, availability); err != nil {
+		return nil, err
+	}
+	if h.config, _, err = h.host.Configure(plan.Metrics); err == nil {
+		err = h.take()
+	}
+	if err != nil {
+		_ = h.host.Close() // It only frees memory.
+		return nil, err
+	}
+	return h, nil
+}
+
+func (h *hardware) take() (err error) {
+	if h.sampler, err = h.gpu.lib.NewSampler(h.gpu.Index); err != nil {
+		return err
+	}
+	trigger := cupti.EveryNanoseconds
+	if h.gpu.ByCycles() {
+		trigger = cupti.EveryCycles
+	}
+	if err = h.sampler.Configure(h.config, bufferBytes, trigger, uint64(h.period)); err == nil {
+		h.capacity = 0
+		err = h.empty(usualImage)
+	}
+	if err != nil {
+		_ = h.giveUp() // The first error is the cause.
+	}
+	return err
+}
+
+func (h *hardware) giveUp() error {
+	if h.sampler == nil {
+		return nil
+	}
+	if h.running {
+		_ = h.sampler.Stop() // It may have broken down, and must be closed all the same.
+	}
+	err := h.sampler.Close()
+	h.sampler, h.image, h.running = nil, nil, false
+	return err
+}
+
+func (h *hardware) empty(capacity int) (err error) {
+	if h.taken = 0; capacity == h.capacity {
+		return h.sampler.Empty(h.image)
+	}
+	h.capacity = capacity
+	h.image, err = h.sampler.NewImage(h.plan.Metrics, capacity)
+	return err
+}
+
+func (h *hardware) Start() (since int64, err error) {
+	shortest, longest := shortestByTime, longestByTime
+	if h.gpu.ByCycles() {
+		shortest, longest = shortestByCycles, longestByCycles
+	}
+	h.shortest = time.Duration(shortest * float64(h.period))
+	h.line = newLine(h.plan, int64(longest)*int64(h.period))
+	if h.sampler == nil {
+		err = h.take()
+	}
+	if err == nil {
+		err = h.begin()
+	}
+	for err == nil && !h.line.live {
+		time.Sleep(h.period / 2)
+		err = h.decode()
+	}
+	if err != nil {
+		return 0, explain(h.claim.nameHolder(errors.Join(err, h.giveUp())))
+	}
+	return h.line.since, nil
+}
+
+func (h *hardware) begin() error {
+	h.decodedAt, h.heardAt = clock.Now(), clock.Now()
+	h.line.restart()
+	err := h.sampler.Start()
+	h.running = err == nil
+	return err
+}
+
+// decode passes what the hardware has to the line.
+func (h *hardware) decode() error {
+	backlog := int((time.Duration(clock.Now()-h.decodedAt)+margin)/h.shortest) + 2
+	if backlog > h.capacity-h.taken {
+		if err := h.empty(min(max(usualImage, 2*backlog), largestImage)); err != nil {
+			return err
+		}
+	}
+	h.decodedAt = clock.Now()
+	n, err := h.sampler.Decode(h.image)
+	if err != nil {
+		return err
+	}
+	b := batch{asked: h.decodedAt, answered: clock.Now(), whole: n < h.capacity}
+	for ; h.taken < n; h.taken++ {
+		r := raw{opensImage: h.taken == 0}
+		if r.start, r.end, err = h.sampler.Span(h.image, h.taken); err != nil {
+			return err
+		}
+		metrics, err := h.host.Evaluate(h.image, h.taken)
+		if err != nil {
+			return err
+		}
+		r.terms = h.plan.Evaluate(metrics, r.end-r.start)
+		b.samples = append(b.samples, r)
+	}
+	if h.line.add(b) {
+		h.heardAt, h.attempts = b.answered, 0
+	} else if time.Duration(b.asked-h.heardAt) > silence {
+		return fmt.Errorf("the hardware gave no samples for %s", silence)
+	}
+	return nil
+}
+
+func (h *hardware) Drain() ([]Sample, error) {
+	err := h.decode()
+	// After an overflow, or whatever else, the hardware is set up anew. That leaves a
+	// hole, and is given up if it does not help.
+	if err != nil && h.attempts < maxAttempts {
+		h.attempts++
+		_ = h.giveUp()
+		if err = h.take(); err == nil {
+			err = h.begin()
+		}
+	}
+	if err != nil {
+		_ = h.giveUp()
+		return h.line.take(), fmt.Errorf("counter sampling broke down: %w", h.claim.nameHolder(err))
+	}
+	return h.line.take(), nil
+}
+
+func (h *hardware) Stop() error {
+	if !h.running {
+		return nil
+	}
+	h.running = false
+	err := h.sampler.Stop()
+	// What is left must not turn up after the next start.
+	if _, overflowed := h.sampler.Decode(h.image); err != nil || overflowed != nil {
+		return errors.Join(err, h.giveUp())
+	}
+	return h.empty(usualImage)
+}
+
+func (h *hardware) Close() error {
+	defer h.claim.release()
+	return errors.Join(h.giveUp(), h.host.Close())
+}

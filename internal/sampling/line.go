@@ -1,0 +1,153 @@
+package sampling
+
+import (
+	"slices"
+	"time"
+
+	"github.com/wattwarp/wattwarp/internal/clock"
+	"github.com/wattwarp/wattwarp/internal/event"
+)
+
+// lateness is far longer than a sample takes to reach the host.
+const lateness = int64(20 * time.Millisecond)
+
+// raw is a sample as CUPTI gives it, on the wall clock.
+type raw struct {
+	start, end int64
+	terms      []float64
+	opensImage bool
+}
+
+// batch is what one decoding gave.
+type batch struct {
+	samples []raw
+	// It was asked for and answered at these times on the host's clock.
+	asked, answered int64
+	// whole is false if the newest samples may have been dropped.
+	whole bool
+}
+
+// line lays raw samples end to end on the host's clock, finds the holes between
+// them, and mends the first sample of each image.
+//
+// The counters inside SMs send a sample's count in parts, and CUPTI drops the parts
+// that reach an empty image. It loses about 98% of that one sample and does not say so.
+type line struct {
+	// fragile marks the terms to which that can happen.
+	fragile []bool
+	longest int64
+	offset  int64 // from CUPTI's clock to the host's
+
+	// live is set once there is a time since which samples are whole.
+	live  bool
+	since int64
+	// restarting is set from a start of the hardware until its first sample, which
+	// spans the time before it.
+	restarting bool
+
+	rawEnd, end int64
+	// held is a spoiled sample that waits for the next, and before is the one before it.
+	before, held Sample
+	ready        []Sample
+}
+
+func newLine(plan *event.Plan, longest int64) *line {
+	wall := clock.Wall()
+	l := &line{longest: longest, offset: wall.Host() - wall.Other}
+	for _, t := range plan.Terms {
+		l.fragile = append(l.fragile, t.InsideSMs())
+	}
+	return l
+}
+
+func (l *line) restart() { l.restarting = true }
+
+func (l *line) take() []Sample {
+	ready := l.ready
+	l.ready = nil
+	return ready
+}
+
+// plausible is false for a sample across a step of the wall clock, or across a stall.
+func (l *line) plausible(r raw) bool { return r.end > r.start && r.end-r.start <= l.longest }
+
+// add reports whether the batch had anything of use.
+func (l *line) add(b batch) (useful bool) {
+	// The offset may have changed, at the last implausible sample if there is one.
+	changeAt := 0
+	for i, r := range b.samples {
+		if !l.plausible(r) {
+			changeAt = i
+		}
+	}
+	for i, r := range b.samples {
+		if i == changeAt {
+			l.adjust(b)
+		}
+		switch {
+		case l.restarting:
+			l.restarting, useful = false, true
+			if !l.live {
+				l.live, l.since, l.end, l.rawEnd = true, r.end+l.offset, r.end+l.offset, r.end
+			}
+		case l.plausible(r):
+			l.place(r)
+			useful = true
+		}
+	}
+	return useful
+}
+
+// adjust follows steps and drift: the newest sample cannot have ended after it was
+// decoded, nor long before.
+func (l *line) adjust(b batch) {
+	newest := b.samples[len(b.samples)-1].end
+	if b.whole {
+		l.offset = max(l.offset, b.asked-l.longest-lateness-newest)
+	}
+	l.offset = min(l.offset, b.answered-newest)
+}
+
+func (l *line) place(r raw) {
+	follows, spoiled := r.start == l.rawEnd, r.opensImage && slices.Contains(l.fragile, true)
+	if !follows && spoiled {
+		return // It joins the hole, having no neighbour to be mended from.
+	}
+	if !follows {
+		l.push(Sample{Start: l.end, End: max(r.start+l.offset, l.end+1)}, false)
+	}
+	l.rawEnd = r.end
+	l.push(Sample{Start: l.end, End: max(r.end+l.offset, l.end+1), Terms: r.terms}, spoiled)
+}
+
+func (l *line) push(s Sample, spoiled bool) {
+	if l.end = s.End; l.held.Terms != nil {
+		l.before = l.mend(l.held, l.before, s)
+		l.ready, l.held = append(l.ready, l.before), Sample{}
+	}
+	if spoiled {
+		l.held = s
+	} else {
+		l.ready, l.before = append(l.ready, s), s
+	}
+}
+
+// mend raises the fragile terms of s to the mean rate of its neighbours.
+func (l *line) mend(s Sample, neighbours ...Sample) Sample {
+	neighbours = slices.DeleteFunc(neighbours, func(n Sample) bool { return n.Terms == nil })
+	if len(neighbours) == 0 {
+		return Sample{Start: s.Start, End: s.End}
+	}
+	for i, fragile := range l.fragile {
+		expected := 0.0
+		for _, n := range neighbours {
+			expected += n.Terms[i] * float64(s.End-s.Start) / float64(n.End-n.Start) / float64(len(neighbours))
+		}
+		if fragile && expected > s.Terms[i] {
+			// Less than this is the clock's jitter, on a GPU that lost nothing by being idle.
+			s.Mended = s.Mended || expected > 1.005*s.Terms[i]
+			s.Terms[i] = expected
+		}
+	}
+	return s
+}

@@ -1,0 +1,66 @@
+// Package sampling reads a GPU's hardware counters over time, from outside the
+// programs that use it: by CUPTI's PM sampling, or coarsely from the driver.
+package sampling
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/wattwarp/wattwarp/internal/nv/cupti"
+)
+
+// Sample is what a GPU did in a span of the host's monotonic clock.
+type Sample struct {
+	Start, End int64
+	// Terms are the plan's. Nil makes it a hole: what happened is not known.
+	Terms []float64
+	// Mended means that some terms were estimated from the samples on either side.
+	Mended bool
+}
+
+// A Source gives samples, each starting where the one before ended. It is not safe
+// for concurrent use.
+type Source interface {
+	// Start returns once sampling is live, with the time at which the first sample starts.
+	Start() (since int64, err error)
+	// Drain returns the samples that have ended. It should be called several times a
+	// second. After an error there will be no more.
+	Drain() ([]Sample, error)
+	Stop() error
+	// Close releases the hardware.
+	Close() error
+}
+
+// Error says why counters are out of reach, and what to do about it.
+type Error struct {
+	Reason error
+	Remedy string
+}
+
+func (e *Error) Error() string { return fmt.Sprintf("%v; %s", e.Reason, e.Remedy) }
+func (e *Error) Unwrap() error { return e.Reason }
+
+// Explain adds the remedy to an error from CUPTI, whose feature came in that release.
+func Explain(err error, release string) *Error {
+	if explained := new(Error); errors.As(err, &explained) {
+		return explained
+	}
+	switch {
+	case errors.Is(err, cupti.ErrForbidden):
+		return &Error{err, "run as root or with CAP_SYS_ADMIN, or have the nvidia module loaded with NVreg_RestrictProfilingToAdminUsers=0"}
+	case errors.Is(err, cupti.ErrBusy):
+		return &Error{err, "wait for it to end; if it is DCGM, `dcgmi profile --pause` frees the hardware"}
+	case errors.Is(err, cupti.ErrTooOld):
+		return &Error{err, "install CUPTI " + release + " or later"}
+	case errors.Is(err, cupti.ErrUnsupported):
+		return &Error{err, "use another GPU for counters; tracing and power do not need them"}
+	}
+	return &Error{err, "use the CUPTI of the driver's own CUDA version, with the libnvperf libraries that come beside it"}
+}
+
+func explain(err error) error {
+	if err == nil {
+		return nil
+	}
+	return Explain(err, "12.6")
+}
