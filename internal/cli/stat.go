@@ -157,7 +157,7 @@ func (s *statRun) run([]string) error {
 	if err != nil {
 		return err
 	}
-	defer func() { _ = set.Close() }() // The process ends, which frees it too.
+	defer set.Close()
 	out, err := s.create()
 	if err != nil {
 		return err

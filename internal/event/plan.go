@@ -3,6 +3,7 @@ package event
 import (
 	"math"
 	"slices"
+	"strings"
 )
 
 // Plan is how to measure some events on one GPU.
@@ -11,6 +12,9 @@ type Plan struct {
 	// Metrics are what to ask of the hardware, and Terms what to sum of them.
 	Metrics []string
 	Terms   []Term
+	// Witness is a term that grows with the SMs' cycles, if any are [Term.InsideSMs],
+	// and otherwise None.
+	Witness int
 
 	// operands are each term's metric and weight, as indexes into Metrics.
 	operands [][2]int
@@ -102,6 +106,17 @@ func (p *Plan) add(e Event, f formula) {
 		e.Over, e.Under, e.Scale = p.term(f.over), p.term(f.under), f.scale
 	}
 	p.Events = append(p.Events, e)
+}
+
+// finish adds the witness. CUPTI gives it along with any counter of the SMs.
+func (p *Plan) finish() *Plan {
+	p.Witness = slices.IndexFunc(p.Terms, func(t Term) bool {
+		return unitOf(t.Metric) == "sm" && t.Weight == "" && strings.HasSuffix(t.Metric, ".sum.peak_sustained_elapsed")
+	})
+	if p.Witness == None && slices.ContainsFunc(p.Terms, Term.InsideSMs) {
+		p.Witness = p.term(Term{Metric: "sm__cycles_elapsed.sum"})
+	}
+	return p
 }
 
 // Check looks over the plans for a host's GPUs. It returns the error of an event

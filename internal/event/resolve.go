@@ -46,7 +46,7 @@ func WithoutCounters(names []Name, reason error, coarse bool) (*Plan, error) {
 		}
 		p.add(e, f)
 	}
-	return p, nil
+	return p.finish(), nil
 }
 
 // Plan plans to sample the names in one pass. An event that this chip cannot give
@@ -79,7 +79,7 @@ func (c *Catalog) Plan(names []Name) (*Plan, error) {
 			p.add(w.Event, chosen[w])
 		}
 	}
-	return p, nil
+	return p.finish(), nil
 }
 
 func (c *Catalog) wishFor(n Name) *wish {
@@ -120,7 +120,7 @@ func (c *Catalog) passes(formulas []formula) (int, error) {
 	for _, f := range formulas {
 		p.add(Event{}, f)
 	}
-	if len(p.Metrics) == 0 {
+	if len(p.finish().Metrics) == 0 {
 		return 1, nil
 	}
 	key := strings.Join(p.Metrics, ",")

@@ -91,12 +91,12 @@ func TestRatiosComeFromSums(t *testing.T) {
 		"DRAM__throughput":         {"dram__throughput.avg.pct_of_peak_sustained_elapsed dram__cycles_elapsed.sum", []float64{80, 1}, []float64{40, 3}, 50, "%"},
 	} {
 		p, err := plan(c, name)
-		if err != nil || strings.Join(p.Metrics, " ") != want.metrics {
+		if err != nil || strings.TrimSuffix(strings.Join(p.Metrics, " "), " sm__cycles_elapsed.sum") != want.metrics {
 			t.Errorf("%s: %+v, %v", name, p, err)
 			continue
 		}
-		sums := p.Evaluate(want.a, 1e9)
-		for i, v := range p.Evaluate(want.b, 3e9) {
+		sums := p.Evaluate(append(want.a, 0), 1e9)
+		for i, v := range p.Evaluate(append(want.b, 0), 3e9) {
 			sums[i] += v
 		}
 		if e := p.Events[0]; fmt.Sprintf("%.6g %s", e.Value(sums), e.Unit) != fmt.Sprint(want.value, " ", want.unit) {

@@ -152,7 +152,8 @@ func (h *hardware) decode() error {
 	if err != nil {
 		return err
 	}
-	b := batch{asked: h.decodedAt, answered: clock.Now(), whole: n < h.capacity}
+	wall := clock.Wall()
+	b := batch{asked: h.decodedAt, answered: wall.After, offset: wall.Host() - wall.Other, whole: n < h.capacity}
 	for ; h.taken < n; h.taken++ {
 		r := raw{opensImage: h.taken == 0}
 		if r.start, r.end, err = h.sampler.Span(h.image, h.taken); err != nil {

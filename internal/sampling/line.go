@@ -1,6 +1,7 @@
 package sampling
 
 import (
+	"math"
 	"slices"
 	"time"
 
@@ -23,6 +24,8 @@ type batch struct {
 	samples []raw
 	// It was asked for and answered at these times on the host's clock.
 	asked, answered int64
+	// offset is that clock less the wall clock, at the time.
+	offset int64
 	// whole is false if the newest samples may have been dropped.
 	whole bool
 }
@@ -33,8 +36,10 @@ type batch struct {
 // The counters inside SMs send a sample's count in parts, and CUPTI drops the parts
 // that reach an empty image. It loses about 98% of that one sample and does not say so.
 type line struct {
-	// fragile marks the terms to which that can happen.
+	// fragile marks the terms to which that can happen, and witness is the one that
+	// shows whether it did.
 	fragile []bool
+	witness int
 	longest int64
 	offset  int64 // from CUPTI's clock to the host's
 
@@ -53,7 +58,7 @@ type line struct {
 
 func newLine(plan *event.Plan, longest int64) *line {
 	wall := clock.Wall()
-	l := &line{longest: longest, offset: wall.Host() - wall.Other}
+	l := &line{witness: plan.Witness, longest: longest, offset: wall.Host() - wall.Other}
 	for _, t := range plan.Terms {
 		l.fragile = append(l.fragile, t.InsideSMs())
 	}
@@ -102,19 +107,25 @@ func (l *line) add(b batch) (useful bool) {
 // decoded, nor long before.
 func (l *line) adjust(b batch) {
 	newest := b.samples[len(b.samples)-1].end
-	if b.whole {
-		l.offset = max(l.offset, b.asked-l.longest-lateness-newest)
+	least, most := b.asked-l.longest-lateness-newest, b.answered-newest
+	if !b.whole {
+		least = math.MinInt64
 	}
-	l.offset = min(l.offset, b.answered-newest)
+	if stepped := max(l.offset-b.offset, b.offset-l.offset) > lateness; stepped && least <= b.offset && b.offset <= most {
+		l.offset = b.offset
+	}
+	l.offset = min(max(l.offset, least), most)
 }
 
 func (l *line) place(r raw) {
-	follows, spoiled := r.start == l.rawEnd, r.opensImage && slices.Contains(l.fragile, true)
+	// CUPTI sets its clock anew every few seconds, so samples need not meet exactly.
+	follows := r.start == l.rawEnd || r.start+l.offset-l.end < (r.end-r.start)/2
+	spoiled := r.opensImage && l.witness != event.None
 	if !follows && spoiled {
 		return // It joins the hole, having no neighbour to be mended from.
 	}
 	if !follows {
-		l.push(Sample{Start: l.end, End: max(r.start+l.offset, l.end+1)}, false)
+		l.push(Sample{Start: l.end, End: r.start + l.offset}, false)
 	}
 	l.rawEnd = r.end
 	l.push(Sample{Start: l.end, End: max(r.end+l.offset, l.end+1), Terms: r.terms}, spoiled)
@@ -132,22 +143,28 @@ func (l *line) push(s Sample, spoiled bool) {
 	}
 }
 
-// mend raises the fragile terms of s to the mean rate of its neighbours.
+// mend raises the fragile terms of s to the mean rate of its neighbours, if its SMs
+// seem to have run fewer cycles than either's did. One busy SM takes 1.5% off.
 func (l *line) mend(s Sample, neighbours ...Sample) Sample {
 	neighbours = slices.DeleteFunc(neighbours, func(n Sample) bool { return n.Terms == nil })
 	if len(neighbours) == 0 {
 		return Sample{Start: s.Start, End: s.End}
 	}
+	expect := func(n Sample, term int) float64 {
+		return n.Terms[term] * float64(s.End-s.Start) / float64(n.End-n.Start)
+	}
+	if slices.ContainsFunc(neighbours, func(n Sample) bool { return s.Terms[l.witness] >= 0.995*expect(n, l.witness) }) {
+		return s
+	}
 	for i, fragile := range l.fragile {
 		expected := 0.0
 		for _, n := range neighbours {
-			expected += n.Terms[i] * float64(s.End-s.Start) / float64(n.End-n.Start) / float64(len(neighbours))
+			expected += expect(n, i) / float64(len(neighbours))
 		}
-		if fragile && expected > s.Terms[i] {
-			// Less than this is the clock's jitter, on a GPU that lost nothing by being idle.
-			s.Mended = s.Mended || expected > 1.005*s.Terms[i]
-			s.Terms[i] = expected
+		if fragile {
+			s.Terms[i] = max(s.Terms[i], expected)
 		}
 	}
+	s.Mended = true
 	return s
 }

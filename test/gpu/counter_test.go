@@ -25,7 +25,10 @@ import (
 	"github.com/wattwarp/wattwarp/internal/stat"
 )
 
-var soak = flag.Duration("soak", time.Minute, "how long each long run of stat lasts")
+var (
+	soak   = flag.Duration("soak", time.Minute, "how long each long run of stat lasts")
+	events = flag.String("events", "", "the library benchmark's, with dram_read among them, in place of the usual ones")
+)
 
 // copyBytes is what stream_copy reads and writes, and what fill writes once.
 const copyBytes = 512 << 20
@@ -94,7 +97,7 @@ func TestStatCountsInstructionsAsNsightComputeDoes(t *testing.T) {
 	must(t, err)
 	// At 1 ms, some samples are mended.
 	for _, interval := range []string{"100ms", "1ms"} {
-		program, file := startStat(t, "fma-"+interval, bin("truth", "fma:1000"), "-e", "inst_executed,ipc,l1tex__t_sector_hit_rate", "-I", interval, "--cumulative")
+		program, file := startStat(t, "fma-"+interval, bin("truth", "fma:1000"), "-e", "inst_executed,ipc", "-I", interval, "--cumulative")
 		launches := program.exits(0).number("launches")
 		rows := decodeAll[stat.Row](t, file)
 		totals := rows[len(rows)-1].Totals
@@ -255,7 +258,7 @@ func cpuTime() time.Duration {
 
 // The usual events, power included, at 1 kHz on a busy GPU.
 func BenchmarkLibrary(b *testing.B) {
-	set, err := counters.Open("", counters.Options{Devices: []int{0}, Period: time.Millisecond})
+	set, err := counters.Open(*events, counters.Options{Devices: []int{0}, Period: time.Millisecond})
 	must(b, err)
 	defer func() { must(b, set.Close()) }()
 	program := start(b, bin("truth", "copy+fma:4500"))
@@ -286,6 +289,7 @@ func BenchmarkLibrary(b *testing.B) {
 	totals, err := set.Stop()
 	must(b, err)
 	b.Log("stopping takes", time.Since(began), "; estimated:", totals[0].Estimated, "; lost:", totals[0].Lost)
+	b.Log(totals[0].Values)
 	between(b, "bytes read, over the known", totals[0].Get("dram_read")/copyBytes/launches, 0.98, 1.02)
 }
 

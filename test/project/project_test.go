@@ -9,7 +9,10 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/wattwarp/wattwarp/internal/event"
+	listing "github.com/wattwarp/wattwarp/internal/list"
 	"github.com/wattwarp/wattwarp/internal/report"
+	"github.com/wattwarp/wattwarp/internal/stat"
 )
 
 const module = "github.com/wattwarp/wattwarp/"
@@ -42,7 +45,7 @@ func TestImportsGoDownOnly(t *testing.T) {
 			row[m[1]] = i + 1
 		}
 	}
-	for line := range strings.Lines(list(t, "-deps", "-f", `{{if and .Module .Module.Main}}{{.ImportPath}} {{join .Imports " "}}{{end}}`, "./cmd/wattwarp")) {
+	for line := range strings.Lines(list(t, "-deps", "-f", `{{if and .Module .Module.Main}}{{.ImportPath}} {{join .Imports " "}}{{end}}`, "./cmd/wattwarp", "./energy")) {
 		packages := strings.Fields(line)
 		if row[packages[0]] == 0 {
 			t.Errorf("%s is in the product and not in the table", packages[0])
@@ -62,9 +65,8 @@ func TestReadersAreFreeOfNVIDIACode(t *testing.T) {
 }
 
 func TestEveryJSONKeyIsDocumented(t *testing.T) {
-	text := doc(t, "report.md")
-	var check func(reflect.Type)
-	check = func(typ reflect.Type) {
+	var check func(page string, typ reflect.Type)
+	check = func(page string, typ reflect.Type) {
 		for typ.Kind() == reflect.Pointer || typ.Kind() == reflect.Slice {
 			typ = typ.Elem()
 		}
@@ -72,11 +74,24 @@ func TestEveryJSONKeyIsDocumented(t *testing.T) {
 			return
 		}
 		for field := range typ.Fields() {
-			if key := field.Tag.Get("json"); key != "" && !strings.Contains(text, "`"+key+"`") {
-				t.Errorf("docs/report.md lacks %s", key)
+			if key, _, _ := strings.Cut(field.Tag.Get("json"), ","); key != "" && !strings.Contains(doc(t, page), "`"+key+"`") {
+				t.Errorf("docs/%s lacks %s", page, key)
 			}
-			check(field.Type)
+			check(page, field.Type)
 		}
 	}
-	check(reflect.TypeFor[report.Report]())
+	check("report.md", reflect.TypeFor[report.Report]())
+	check("stat.md", reflect.TypeFor[stat.Totals]())
+	check("counters.md", reflect.TypeFor[listing.Listing]())
+}
+
+func TestEveryShortNameIsDocumented(t *testing.T) {
+	text := doc(t, "counters.md")
+	for _, short := range event.Shorts {
+		for _, name := range short.Names {
+			if !strings.Contains(text, "`"+name+"`") {
+				t.Errorf("docs/counters.md lacks %s", name)
+			}
+		}
+	}
 }

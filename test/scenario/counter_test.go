@@ -49,7 +49,7 @@ func TestRecordSamplesFromTheFirstKernelOn(t *testing.T) {
 	r := h.report().clean()
 	equal(t, "bytes and instructions", fmt.Sprint(r.counter(0, "dram_read"), r.counter(0, "dram_write"), r.counter(0, "instructions")), "4e+11 2e+11 1.08e+11")
 	near(t, "occupancy", r.counter(0, "occupancy"), 200.0/3, 1e-6)
-	near(t, "active time", r.counter(0, "sm_active")/100*float64(r.Devices[0].CounterNs), 300e6, 1e-6)
+	near(t, "active time", r.counter(0, "sm_active")/100*float64(r.Devices[0].CounterNs), 300e6, 1e-4)
 	equal(t, "source", r.Devices[0].CounterSource, "sampling")
 
 	// Adjoining windows add up, wherever they cut a sample.

@@ -2,7 +2,8 @@
 // The hardware has one owner, ignores a second configuration and overflows if it is not
 // read. The first sample after a start is junk, what does not fit an image is dropped
 // silently, the first sample of an image loses most of what busy SMs counted, only the
-// latest image can be emptied, and samples of a counter that is absent never complete.
+// latest image can be emptied, samples of a counter that is absent never complete, and
+// the clock is now and then set anew by a fraction of a microsecond.
 //
 //   FAKE_PROFILER_CRASH=N     the version that this names crashes on opening a catalogue
 //   FAKE_PROFILER_SETUP_MS=N  taking the hardware takes that long
@@ -202,8 +203,8 @@ struct sampler {
 struct image {
   uint64_t capacity, count, completed, added;
   int card;
-  struct {
-    uint64_t start, end;
+  struct sample {
+    uint64_t start, end, offset;
   } samples[];
 };
 
@@ -259,7 +260,7 @@ int cuptiPmSamplingStop(word *p) {
   return s->running = false, s->stopped_at = now(), 0;
 }
 
-static size_t image_size(uint64_t capacity) { return sizeof(struct image) + 16 * capacity; }
+static size_t image_size(uint64_t capacity) { return sizeof(struct image) + 24 * capacity; }
 
 int cuptiPmSamplingGetCounterDataSize(word *p) {
   EXPECT(56);
@@ -282,7 +283,7 @@ int cuptiPmSamplingDecodeData(word *p) {
   if (gone(false)) return UNKNOWN;
   if ((s->overflowed |= until > s->decoded_at + s->backlog_limit)) return OVERFLOW;
   for (s->decoded_at = now(); s->next_end && s->next_end <= until; s->last_end = s->next_end, s->next_end += s->period)
-    if (image->count < image->capacity) image->samples[image->count].start = s->last_end, image->samples[image->count++].end = s->next_end;
+    if (image->count < image->capacity) image->samples[image->count++] = (struct sample){s->last_end, s->next_end, wall_offset + until / 300000000 % 2 * 500};
   image->completed = image->count;
   for (int i = 0; i < METRICS; i++)
     if (s->config->added >> i & 1 && is_link(&metrics[i]) && card_is(s->card, "nolink")) image->completed = 0;
@@ -299,7 +300,8 @@ int cuptiPmSamplingCounterDataGetSampleInfo(word *p) {
   EXPECT(64);
   const struct image *image = AS(struct image *, 3);
   if (p[5] >= image->count) return INVALID_PARAMETER;
-  return p[6] = image->samples[p[5]].start + wall_offset, p[7] = image->samples[p[5]].end + wall_offset, 0;
+  const struct sample *sample = &image->samples[p[5]];
+  return p[6] = sample->start + sample->offset, p[7] = sample->end + sample->offset, 0;
 }
 
 static double count(const struct metric *m, const double *loads) {

@@ -97,9 +97,9 @@ type propertiesParams struct {
 	pHostObject  uintptr
 	pMetricName  *byte
 	pDescription *byte
-	pHwUnit      *byte
+	_            *byte
 	pDimUnit     *byte
-	metricType   MetricType
+	_            MetricType
 }
 
 // Describe returns what a metric counts, and in what unit. Before 13.0 the name

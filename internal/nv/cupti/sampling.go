@@ -169,7 +169,7 @@ type decodeParams struct {
 	pPmSamplingObject    uintptr
 	pCounterDataImage    *byte
 	counterDataImageSize uintptr
-	decodeStopReason     uint32
+	_                    uint32
 	overflow             uint8
 }
 
@@ -177,8 +177,7 @@ type imageInfoParams struct {
 	header
 	pCounterDataImage    *byte
 	counterDataImageSize uintptr
-	numTotalSamples      uintptr
-	numPopulatedSamples  uintptr
+	_                    [2]uintptr
 	numCompletedSamples  uintptr
 }
 
