@@ -17,11 +17,12 @@ type Reading struct {
 	Start, End time.Time
 	// Values are in the order in which the events were given.
 	Values []Value
-	// Lost is the part of the span of which there are no samples, because this process
-	// was stalled for long. Totals leave it out, and ratios are of the rest.
+	// Lost is the part of the span for which the counters have no samples, because this
+	// process was stalled or they broke down, or for which the power sensor was silent.
+	// The totals of whichever it was leave it out, and ratios and means are of the rest.
 	Lost time.Duration
-	// Estimated is the part in which the SMs' counters were taken from the samples on
-	// either side, since CUPTI spoils one sample in about 400.
+	// Estimated is the part for which the SMs' counters or power were taken from the
+	// samples on either side. CUPTI can spoil one sample in about 400.
 	Estimated time.Duration
 }
 

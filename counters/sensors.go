@@ -24,9 +24,11 @@ type bySensor [event.Temperature + 1]float64
 
 // sensed is what the sensors say of a span.
 type sensed struct {
-	// integrals are over seconds, so that of power is joules.
-	integrals bySensor
-	blindNs   int64
+	// integrals are over the seconds for which each is known, so that of power is joules.
+	integrals, seconds bySensor
+	// Power was interpolated for blindNs, and is not known at all if silent.
+	blindNs int64
+	silent  bool
 }
 
 type levelsAt struct {
@@ -99,20 +101,20 @@ func (s *sensors) covers(t int64) bool {
 	return (s.gauge == nil || s.gauge.Covered() >= t) && (len(s.wanted) == 0 || s.polledAt >= t)
 }
 
-// over takes spans in order. Power that is not covered is NaN.
+// over takes spans in order.
 func (s *sensors) over(start, end int64) (r sensed) {
-	if len(s.history) > 0 {
-		for len(s.history) > 1 && s.history[0].time < end {
-			s.history = slices.Delete(s.history, 0, 1)
-		}
-		for i, v := range s.history[0].values {
-			r.integrals[i] = v * time.Duration(end-start).Seconds()
+	seconds := time.Duration(end - start).Seconds()
+	for len(s.history) > 1 && s.history[0].time < end {
+		s.history = slices.Delete(s.history, 0, 1)
+	}
+	for _, which := range s.wanted {
+		if v := s.history[0].values[which]; !math.IsNaN(v) {
+			r.integrals[which], r.seconds[which] = v*seconds, seconds
 		}
 	}
-	if s.gauge != nil {
-		if r.integrals[event.Power], r.blindNs = s.gauge.Over(start, end); s.gauge.Covered() < end {
-			r.integrals[event.Power] = math.NaN()
-		}
+	if r.silent = s.gauge != nil && s.gauge.Covered() < end; s.gauge != nil && !r.silent {
+		r.integrals[event.Power], r.blindNs = s.gauge.Over(start, end)
+		r.seconds[event.Power] = seconds
 		s.gauge.Forget(end)
 	}
 	return r

@@ -189,7 +189,8 @@ func (s *Set) start(stream bool) (chan Sample, error) {
 
 // Read returns each device's totals since the start or the last reset. It does not wait
 // for the hardware: while the set runs, the totals end up to 50 ms ago, or 200 ms with
-// power, clocks or temperature. Call [Set.Sync] first to have everything.
+// power, clocks or temperature. Coarse metrics, and cards without the driver's power
+// samples, add up to 300 ms. Call [Set.Sync] first to have everything.
 //
 // If sampling broke down on a device, there is an error too, and the rest counts as lost.
 func (s *Set) Read() ([]Reading, error) {
@@ -204,7 +205,7 @@ func (s *Set) Read() ([]Reading, error) {
 }
 
 // Sync waits until the totals include everything up to the call. That takes about
-// 10 ms, or 40 ms with power.
+// 10 ms, 40 ms with power, and up to 200 ms with coarse metrics.
 func (s *Set) Sync() error { return s.cut(false) }
 
 // Reset is Sync, and then sets the totals to zero. A stream's samples go on unbroken.

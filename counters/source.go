@@ -1,6 +1,7 @@
 package counters
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -32,22 +33,26 @@ func stepFor(period time.Duration, byCycles bool) time.Duration {
 func openSource(d gpu.Device, names []event.Name, opts Options) (plan *event.Plan, source sampling.Source, step time.Duration, err error) {
 	uuid, step := cuda.BareUUID(d.UUID), stepFor(opts.Period, false)
 	if opts.Coarse {
-		reason := fmt.Errorf("GPU %d: without the counter hardware, some events are %w, and before Hopper all counters", d.Index, gpu.ErrUnsupported)
-		if plan, source, err = sampling.OpenCoarse(uuid, names, reason); source != nil {
+		if plan, source, err = sampling.OpenCoarse(uuid, names); source != nil {
 			step = sampling.CoarsePeriod
 		}
 		return plan, source, step, err
 	}
-	var g *sampling.GPU
-	if slices.ContainsFunc(names, func(n event.Name) bool { return !n.IsSensor() }) {
-		g, err = sampling.Find(uuid, cupti.LikelyTarget("", nil), func(string) {})
+	// This also finds a mistyped short name, which matters more than busy or forbidden counters.
+	plan, err = event.WithoutCounters(names, nil, false)
+	if !slices.ContainsFunc(names, func(n event.Name) bool { return !n.IsSensor() }) {
+		return plan, nil, step, err
 	}
-	switch {
-	case err == nil && g != nil:
+	typo := err
+	g, err := sampling.Find(uuid, cupti.LikelyTarget("", nil), func(string) {})
+	if err == nil {
 		step = stepFor(opts.Period, g.ByCycles())
 		plan, source, err = g.Open(names, step)
-	case err == nil || errors.Is(err, gpu.ErrUnsupported):
+	} else if errors.Is(err, gpu.ErrUnsupported) {
 		plan, err = event.WithoutCounters(names, fmt.Errorf("GPU %d: %w", d.Index, err), false)
+	}
+	if err != nil {
+		err = cmp.Or(typo, err)
 	}
 	return plan, source, step, err
 }
@@ -70,5 +75,6 @@ func (m *metronome) Drain() (samples []sampling.Sample, _ error) {
 	return samples, nil
 }
 
+func (*metronome) EndAt(int64)  {}
 func (*metronome) Stop() error  { return nil }
 func (*metronome) Close() error { return nil }

@@ -2,7 +2,6 @@ package counters
 
 import (
 	"math"
-	"time"
 
 	"github.com/wattwarp/wattwarp/internal/event"
 	"github.com/wattwarp/wattwarp/internal/sampling"
@@ -20,15 +19,20 @@ func emptyTally(at int64) tally { return tally{start: at, end: at} }
 
 func (t *tally) add(s sampling.Sample, more sensed) {
 	t.end = s.End
-	for i, v := range more.integrals {
-		t.sensed.integrals[i] += v
+	for i := range more.integrals {
+		t.sensed.integrals[i] += more.integrals[i]
+		t.sensed.seconds[i] += more.seconds[i]
+	}
+	switch {
+	case s.Terms == nil || more.silent:
+		t.lost += s.End - s.Start
+	case s.Mended:
+		t.estimated += s.End - s.Start
+	default:
+		t.estimated += more.blindNs
 	}
 	if s.Terms == nil {
-		t.lost += s.End - s.Start
 		return
-	}
-	if t.lost += more.blindNs; s.Mended {
-		t.estimated += s.End - s.Start
 	}
 	if t.terms == nil {
 		t.terms = make([]float64, len(s.Terms))
@@ -39,18 +43,16 @@ func (t *tally) add(s sampling.Sample, more sensed) {
 }
 
 func (t *tally) value(e event.Event) float64 {
-	seconds := time.Duration(t.end - t.start).Seconds()
 	switch {
 	case e.Err != nil:
-		return math.NaN()
-	case e.Sensor == event.Energy:
-		return t.sensed.integrals[event.Power]
-	case e.Sensor != 0:
-		return t.sensed.integrals[e.Sensor] / seconds
-	case t.terms != nil:
-		return e.Value(t.terms)
-	case seconds == 0 && e.Under == event.None:
+	case t.end == t.start && (e.Sensor == event.Energy || e.Sensor == 0 && e.Under == event.None):
 		return 0
+	case e.Sensor == event.Energy && t.sensed.seconds[event.Power] > 0:
+		return t.sensed.integrals[event.Power]
+	case e.Sensor != 0 && t.sensed.seconds[e.Sensor] > 0:
+		return t.sensed.integrals[e.Sensor] / t.sensed.seconds[e.Sensor]
+	case e.Sensor == 0 && t.terms != nil:
+		return e.Value(t.terms)
 	}
 	return math.NaN()
 }

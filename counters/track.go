@@ -238,6 +238,7 @@ func (t *track) finish(at int64) error {
 	if t.done == nil {
 		return nil
 	}
+	t.source.EndAt(at)
 	t.catchUp(at)
 	close(t.done)
 	t.mu.Lock()

@@ -7,7 +7,6 @@
 package energy
 
 import (
-	"errors"
 	"fmt"
 	"slices"
 	"sync"
@@ -25,8 +24,6 @@ const (
 	// patience is how long beyond its reach a window waits for a sensor.
 	patience = int64(3 * time.Second)
 )
-
-var errClosed = errors.New("the energy meter was closed before the window began")
 
 // Meter follows the power of some GPUs. It and its windows are safe for concurrent use.
 type Meter struct {

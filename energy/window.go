@@ -54,8 +54,8 @@ func (m *Meter) begin(name string, parent *Window) *Window {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	w := &Window{meter: m, parent: parent, settled: make(chan struct{}), start: clock.Now(), result: Result{Name: name, Start: time.Now()}}
-	if m.closed {
-		w.end, w.err = w.start, errClosed
+	if m.closed || parent != nil && parent.end != 0 {
+		w.end, w.err = w.start, fmt.Errorf("the window %q began after its meter was closed or the window around it had ended", name)
 		close(w.settled)
 		return w
 	}
@@ -69,7 +69,8 @@ func (m *Meter) begin(name string, parent *Window) *Window {
 	return w
 }
 
-// Begin begins a window inside this one. Its energy counts in both.
+// Begin begins a window inside this one. Its energy counts in both. If this one has
+// ended, its result is an error.
 func (w *Window) Begin(name string) *Window { return w.meter.begin(w.result.Name+"/"+name, w) }
 
 // End ends the window, and those still open inside it. It returns at once, so wait for

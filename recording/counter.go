@@ -22,7 +22,7 @@ const (
 	CountersGPM     CounterSource = 2 // the driver's coarser GPM metrics
 )
 
-// Metric is an event that was asked for on one device. Over any span, its value is
+// Metric is an event that was sampled on one device. Over any span, its value is
 // Scale times the sum of the counts of Over, divided for a ratio by that of Under.
 type Metric struct {
 	_     struct{}   `ww:"13"`
@@ -32,6 +32,8 @@ type Metric struct {
 	Scale uint64     `ww:"4"`
 	Over  SeriesID   `ww:"5"`
 	Under SeriesID   `ww:"6"`
+	// Usual is 1 if it was sampled by default, and 0 if it was named.
+	Usual uint8 `ww:"7"`
 }
 
 // MetricForm says how a [Metric] follows from its series.

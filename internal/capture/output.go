@@ -60,7 +60,7 @@ func Create(path string, force bool) (*os.File, error) {
 	flags := os.O_WRONLY | os.O_CREATE | os.O_EXCL
 	info, err := os.Stat(path)
 	if err == nil && info.IsDir() {
-		return nil, fmt.Errorf("%s is a folder; give -o a file name, such as %s", path, filepath.Join(path, "run.ww"))
+		return nil, fmt.Errorf("%s is a folder; give -o the name of a file in it", path)
 	}
 	special := err == nil && !info.Mode().IsRegular() // /dev/null or a pipe: nothing to lose
 	if force || special {

@@ -1,9 +1,7 @@
 package cli
 
 import (
-	"fmt"
 	"os"
-	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -45,13 +43,17 @@ case; a * stands for anything.`,
 			listing.WriteText(page)
 			_, err = os.Stdout.WriteString(page.String())
 		}
+		for _, text := range listing.Warnings {
+			say("%s", text)
+		}
 		if err == nil && len(listing.Events) == 0 {
-			return fmt.Errorf("no event on %s matches %q; try fewer or shorter words", listing.Chip, strings.Join(args, " "))
+			return &exitError{status: statusFailure}
 		}
 		return err
 	})
 	cmd.Flags().StringVar(&q.Chip, "chip", "", "list the events of `CHIP`, such as GH100 or A100, with no need of a GPU")
 	cmd.Flags().Var(&devices, "device", "list those of this GPU, and not of the first: a CUDA index or a UUID")
+	cmd.Flags().BoolVar(&q.Sampled, "sampled", false, "leave out what cannot be sampled")
 	cmd.Flags().BoolVar(&q.Check, "check", false, "try whether each event fits one pass, however many there are")
 	choiceFlag(cmd, &format, "format", "how to write it", "table", "json", "csv")
 	cuptiFlag(cmd, &cuptiPath)

@@ -20,6 +20,7 @@ import (
 	"github.com/wattwarp/wattwarp/gpu"
 	"github.com/wattwarp/wattwarp/internal/capture"
 	"github.com/wattwarp/wattwarp/internal/grid"
+	"github.com/wattwarp/wattwarp/internal/nv/cuda"
 	"github.com/wattwarp/wattwarp/internal/nv/cupti"
 	"github.com/wattwarp/wattwarp/internal/pick"
 	"github.com/wattwarp/wattwarp/internal/sampling"
@@ -38,7 +39,6 @@ type statRun struct {
 	stat.Options
 	events        eventsFlag
 	devices       pick.Devices
-	interval      time.Duration
 	coarse, force bool
 	cupti, output string
 	command       []string
@@ -62,7 +62,7 @@ sampling is live, and wattwarp exits as it did. ` + "`wattwarp list`" + ` shows 
 	flags := cmd.Flags()
 	flags.SetInterspersed(false)
 	flags.VarP(&s.events, "events", "e", "the events to count, separated by commas (default: the usual counters, power and energy)")
-	flags.VarP(intervalFlag(&s.interval), "interval", "I", "write a row this often, from 1ms; a bare number is milliseconds")
+	flags.VarP(intervalFlag(&s.Interval), "interval", "I", "write a row this often, from 1ms; a bare number is milliseconds")
 	flags.BoolVar(&s.Cumulative, "cumulative", false, "give each row running totals too")
 	choiceFlag(cmd, &s.Format, "format", "how to write it", "table", "json", "csv", "mpower")
 	flags.Var(&s.devices, "device", "count only these GPUs: CUDA indexes or UUIDs")
@@ -91,10 +91,10 @@ func (s *statRun) checkFlags() error {
 		if len(s.events.names) > 0 || s.Cumulative || s.coarse {
 			return usageError("the mpower format has its own events and no totals; leave out -e, --cumulative and --coarse")
 		}
-		s.interval = cmp.Or(s.interval, mpowerInterval)
+		s.Interval = cmp.Or(s.Interval, mpowerInterval)
 		_ = s.events.Set(stat.MPowerEvents) // They are valid.
 	}
-	if s.Rows, s.Usual = s.interval > 0, len(s.events.names) == 0; s.Cumulative && !s.Rows {
+	if s.Usual = len(s.events.names) == 0; s.Cumulative && s.Interval == 0 {
 		return usageError("--cumulative adds to the rows of -I; give that too, as in -I 100ms")
 	}
 	return nil
@@ -109,7 +109,7 @@ func (s *statRun) open() (*counters.Set, error) {
 	if err != nil {
 		return nil, err
 	}
-	opts := counters.Options{Period: s.interval, Coarse: s.coarse}
+	opts := counters.Options{Period: s.Interval, Coarse: s.coarse}
 	if s.Format == "mpower" && len(chosen) > 1 {
 		if !s.devices.All() {
 			return nil, usageError("the mpower format has room for one GPU; name one with --device")
@@ -126,17 +126,29 @@ func (s *statRun) open() (*counters.Set, error) {
 		_, _ = sampling.Load(cupti.LikelyTarget(s.cupti, s.command), s.warn)
 	}
 	set, err := counters.Open(s.events.String(), opts)
-	if errors.Is(err, gpu.ErrForbidden) && s.Usual {
-		s.warn(fmt.Sprintf("these are the driver's coarser GPM metrics, where a card has them, because on %v", err))
+	busy := new(gpu.BusyError)
+	switch forbidden := errors.Is(err, gpu.ErrForbidden); {
+	case forbidden && s.Usual:
+		s.warn(fmt.Sprintf("only the driver's coarser GPM metrics can be had, because on %v", err))
 		opts.Coarse, s.coarse = true, true
 		return counters.Open("", opts)
+	case errors.As(err, &busy) && len(chosen) > 1:
+		err = fmt.Errorf("%w. --device leaves that GPU out", err)
+		fallthrough
+	case forbidden || errors.As(err, &busy):
+		if s.Format != "mpower" && slices.ContainsFunc(chosen, func(d gpu.Device) bool { return sampling.HasGPM(cuda.BareUUID(d.UUID)) }) {
+			err = fmt.Errorf("%w. --coarse gives some events without the hardware", err)
+		}
 	}
 	return set, err
 }
 
 func (s *statRun) create() (*os.File, error) {
-	if s.output == "" || s.output == "-" {
+	switch s.output { // Opening these again would truncate the log that they go to.
+	case "", "-", "/dev/stdout", "/dev/fd/1":
 		return os.Stdout, nil
+	case "/dev/stderr", "/dev/fd/2":
+		return os.Stderr, nil
 	}
 	path, err := capture.ExpandOutput(s.output)
 	if err != nil {
@@ -165,7 +177,7 @@ func (s *statRun) run([]string) error {
 	surviveClosedPipes()
 	interrupted, interrupt := context.WithCancel(context.Background())
 	if len(s.command) == 0 {
-		interrupted, interrupt = signal.NotifyContext(interrupted, syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
+		interrupted, interrupt = signal.NotifyContext(interrupted, syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGQUIT)
 	}
 	defer interrupt()
 
@@ -185,9 +197,10 @@ func (s *statRun) run([]string) error {
 	}
 	summary.Totals, err = set.Stop()
 	following.Wait()
-	s.review(summary.Totals, err)
+	s.warnOf(err)
+	s.review(summary.Totals)
 	summary.Warnings = s.warnings
-	if err = w.End(summary); out != os.Stdout {
+	if err = w.End(summary); out != os.Stdout && out != os.Stderr {
 		err = cmp.Or(err, out.Close())
 	}
 	if err != nil && !errors.Is(err, syscall.EPIPE) {
@@ -202,7 +215,7 @@ func (s *statRun) run([]string) error {
 // start returns once sampling is live.
 func (s *statRun) start(set *counters.Set, out *os.File, broken func()) (w *stat.Writer, following *sync.WaitGroup, err error) {
 	var samples <-chan counters.Sample
-	if s.Rows {
+	if s.Interval > 0 {
 		samples, err = set.Stream()
 	} else {
 		err = set.Start()
@@ -213,15 +226,17 @@ func (s *statRun) start(set *counters.Set, out *os.File, broken func()) (w *stat
 	first, _ := set.Read() // A breakdown lasts, and is reported at the end.
 	for _, r := range first {
 		for _, v := range r.Values {
-			if v.Err != nil && (!s.coarse || !s.Usual) {
+			if v.Err != nil && (!s.coarse || !s.Usual || errors.Is(v.Err, sampling.ErrNoGPM) || v.Unit == "W") {
 				s.warn(v.Err.Error())
 			}
 		}
 	}
-	s.NewPage = func() *grid.Page { return newPage(out) }
+	if s.NewPage = func() *grid.Page { return newPage(out) }; isTerminal(out) {
+		s.HeaderEvery = 20
+	}
 	w, following = stat.NewWriter(out, first, s.Options), new(sync.WaitGroup)
-	if s.Rows {
-		following.Go(func() { w.Follow(samples, broken) })
+	if s.Interval > 0 {
+		following.Go(func() { w.Follow(samples, func() { _, err := set.Read(); s.warnOf(err) }, broken) })
 	}
 	return w, following, nil
 }
@@ -236,15 +251,21 @@ func (s *statRun) runCommand(w *stat.Writer) (capture.Result, error) {
 	return capture.Run(opts, func() (io.Writer, error) { return io.Discard, nil })
 }
 
-// review warns of what the totals lack.
-func (s *statRun) review(totals []counters.Reading, stopErr error) {
-	if stopErr != nil {
-		s.warn(strings.ReplaceAll(stopErr.Error(), "\n", "; "))
+// warnOf warns of each device's error.
+func (s *statRun) warnOf(err error) {
+	if err != nil {
+		for line := range strings.Lines(err.Error()) {
+			s.warn(strings.TrimSpace(line))
+		}
 	}
+}
+
+// review warns of what the totals lack.
+func (s *statRun) review(totals []counters.Reading) {
 	for _, r := range totals {
 		span := r.End.Sub(r.Start)
 		if r.Lost > 0 {
-			s.warn(fmt.Sprintf("GPU %d has no samples for %s of the %s, so its totals are too low; give wattwarp a core that is not busy",
+			s.warn(fmt.Sprintf("GPU %d has no samples for %s of the %s, so some totals are too low; if wattwarp was stalled, give it a core that is not busy",
 				r.Device.Index, units.Duration(int64(r.Lost)), units.Duration(int64(span))))
 		}
 		if span < shortestEnergy && slices.ContainsFunc(r.Values, func(v counters.Value) bool { return v.Err == nil && (v.Unit == "J" || v.Unit == "W") }) {

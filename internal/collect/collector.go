@@ -76,6 +76,7 @@ type Collector struct {
 	conns                  map[*net.UnixConn]bool
 	sessions               []*session // those running, and those that ended a moment ago
 	devices                []*device
+	watches                []*counterWatch
 	notes                  map[string]bool
 	buffer                 ring.Buffer
 	sawCUDA, missedProcess bool
@@ -194,6 +195,7 @@ func (c *Collector) Finish(exitStatus int) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.explainAbsences()
+	c.finishCounters(run.End)
 	c.flush()
 	c.closed = true
 	if lost, err := c.w.Close(run); lost > 0 {

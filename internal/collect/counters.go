@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"strings"
 	"time"
 
@@ -17,6 +18,10 @@ import (
 const (
 	counterPeriod = 10 * time.Millisecond
 	counterDrain  = 100 * time.Millisecond
+	// lastSamplePatience is how long the end of a recording waits for its last sample.
+	lastSamplePatience = int64(time.Second)
+	// agentPoll is how long an agent without CUPTI may take to see a new context.
+	agentPoll = int64(120 * time.Millisecond)
 )
 
 // prepareCounters does the part of the set-up that is the same for every GPU, while
@@ -36,24 +41,33 @@ type counterWatch struct {
 	index int
 	name  string
 
-	series []recording.SeriesID
-	carry  []float64
-	end    int64
+	// The collector's lock guards the rest. The time up to end is accounted for, unless
+	// the device has no counters at all.
+	end        int64
+	live, none bool
+	series     []recording.SeriesID
+	carry      []float64
 }
 
-// watchCounters starts to sample d, for a program that waits so long for that.
+// watchCounters starts to sample a device of the process, which waits so long for that.
 // It needs the collector's lock.
-func (c *Collector) watchCounters(d *device, names []event.Name, target cupti.Target, waits time.Duration) {
-	w, announced := &counterWatch{c: c, d: d, index: d.info.Index, name: d.info.Name}, clock.Now()
+func (s *session) watchCounters(d *device, names []event.Name, waits time.Duration) {
+	c, target, announced := s.c, s.target, clock.Now()
+	w := &counterWatch{c: c, d: d, index: d.info.Index, name: d.info.Name, end: announced}
+	if c.watches = append(c.watches, w); waits == 0 {
+		w.end = max(announced-agentPoll, s.process.Start)
+	}
 	c.sensors.watchers.Go(func() {
-		plan, source, kind := w.open(names, target)
+		plan, source, since, kind := w.open(names, target)
 		c.locked(func() {
-			if c.samplerLive(d); source == nil {
+			c.samplerLive(d)
+			if w.none = source == nil; w.none {
 				return
 			}
 			if w.describe(plan, kind); clock.Now()-announced > int64(waits) {
-				w.hole(announced, w.end, recording.HoleLate)
+				w.hole(w.end, since, recording.HoleLate)
 			}
+			w.live, w.end = true, since
 		})
 		if source != nil {
 			w.sample(source)
@@ -62,11 +76,28 @@ func (c *Collector) watchCounters(d *device, names []event.Name, target cupti.Ta
 	})
 }
 
+// finishCounters stores as holes what the samplers have not accounted for, whether they
+// broke down, fell silent or are stuck in CUPTI. It needs the collector's lock.
+func (c *Collector) finishCounters(end int64) {
+	for _, w := range c.watches {
+		if w.live {
+			w.hole(w.end, end, recording.HoleLost)
+		} else if !w.none {
+			w.hole(w.end, end, recording.HoleLate)
+		}
+	}
+	for _, n := range c.opts.Counters {
+		if n.Device != event.AnyDevice && !slices.ContainsFunc(c.watches, func(w *counterWatch) bool { return n.On(w.index) }) {
+			c.note(fmt.Sprintf("%s:device=%d was not sampled, because that GPU was not used or not chosen", n.Text, n.Device))
+		}
+	}
+}
+
 // open starts the best source there is, and warns of what it lacks.
-func (w *counterWatch) open(names []event.Name, target cupti.Target) (plan *event.Plan, source sampling.Source, kind recording.CounterSource) {
+func (w *counterWatch) open(names []event.Name, target cupti.Target) (plan *event.Plan, source sampling.Source, since int64, kind recording.CounterSource) {
 	start := func(err error) error {
 		if err == nil && source != nil {
-			if w.end, err = source.Start(); err != nil {
+			if since, err = source.Start(); err != nil {
 				_ = source.Close() // The first error is the cause.
 				source = nil
 			}
@@ -83,7 +114,7 @@ func (w *counterWatch) open(names []event.Name, target cupti.Target) (plan *even
 				w.c.Note(fmt.Sprintf("%s is not recorded on the %s: %v", e.Name, w.name, e.Err))
 			}
 		}
-		return plan, source, recording.CountersSampled
+		return plan, source, since, recording.CountersSampled
 	}
 
 	// Cards that are alike share one warning.
@@ -91,10 +122,10 @@ func (w *counterWatch) open(names []event.Name, target cupti.Target) (plan *even
 	if errors.Is(err, cupti.ErrBusy) {
 		where = fmt.Sprintf("GPU %d", w.index)
 	}
-	plan, source, coarseErr := sampling.OpenCoarse(w.d.uuid, names, err)
+	plan, source, coarseErr := sampling.OpenCoarse(w.d.uuid, names)
 	if start(coarseErr) != nil || source == nil {
 		w.c.Note(fmt.Sprintf("there are no counters for %s: %v. --no-counters silences this", where, err))
-		return nil, nil, 0
+		return nil, nil, 0, 0
 	}
 	var missing []string
 	for _, e := range plan.Events {
@@ -107,7 +138,7 @@ func (w *counterWatch) open(names []event.Name, target cupti.Target) (plan *even
 		without = " and without " + strings.Join(missing, ", ")
 	}
 	w.c.Note(fmt.Sprintf("the counters of %s are the driver's coarser ones (GPM), every %s%s, because %v", where, sampling.CoarsePeriod, without, err))
-	return plan, source, recording.CountersGPM
+	return plan, source, since, recording.CountersGPM
 }
 
 // describe, hole and store need the collector's lock.
@@ -124,6 +155,9 @@ func (w *counterWatch) describe(plan *event.Plan, kind recording.CounterSource) 
 		m := recording.Metric{Name: out.String(e.Name), Unit: out.String(e.Unit), Form: recording.MetricTotal, Scale: uint64(e.Scale), Over: w.series[e.Over]}
 		if m.Under = m.Over; e.Under != event.None {
 			m.Form, m.Under = recording.MetricRatio, w.series[e.Under]
+		}
+		if e.Asked.Optional {
+			m.Usual = 1
 		}
 		out.Metrics.ID(m)
 	}
@@ -155,21 +189,29 @@ func (w *counterWatch) store(samples []sampling.Sample) {
 
 func (w *counterWatch) sample(source sampling.Source) {
 	s := w.c.sensors
-	for stopping := false; !stopping || w.end < s.end; {
-		if stopping {
-			time.Sleep(counterPeriod / 2)
-		} else {
-			select {
-			case <-time.After(counterDrain):
-			case <-s.stop:
-				stopping = true
+	drain := func() (end int64, ok bool) {
+		samples, err := source.Drain()
+		w.c.locked(func() {
+			if w.store(samples); err != nil {
+				w.c.note(fmt.Sprintf("on GPU %d, %v", w.index, err))
+			}
+			end = w.end
+		})
+		return end, err == nil
+	}
+	for stopping := false; !stopping; {
+		select {
+		case <-s.stop:
+			stopping = true
+		case <-time.After(counterDrain):
+			if _, ok := drain(); !ok {
+				return
 			}
 		}
-		samples, err := source.Drain()
-		if w.c.locked(func() { w.store(samples) }); err != nil {
-			w.c.Note(fmt.Sprintf("on GPU %d, %v", w.index, err))
-			<-s.stop
-			w.c.locked(func() { w.hole(w.end, s.end, recording.HoleLost) })
+	}
+	source.EndAt(s.end)
+	for deadline := clock.Now() + lastSamplePatience; clock.Now() < deadline; time.Sleep(counterPeriod / 2) {
+		if end, ok := drain(); !ok || end >= s.end {
 			return
 		}
 	}

@@ -95,7 +95,7 @@ func (s *session) findDevice(info recording.Device, waits time.Duration) *device
 		c.sensors.watch(c, d)
 		if names := event.On(c.opts.Counters, d.info.Index); len(names) > 0 {
 			d.starting++
-			c.watchCounters(d, names, s.target, waits)
+			s.watchCounters(d, names, waits)
 		}
 	}
 	return d

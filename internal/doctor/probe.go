@@ -78,6 +78,9 @@ func probeCounters(path string, device int) (found counters, err error) {
 		target.Flag = path
 	}
 	found.Sampling = probeSampling(devices[device].UUID, target)
+	if !found.Sampling.Works && sampling.HasGPM(devices[device].UUID) {
+		found.Sampling.Remedy += ". Until then, record and stat --coarse have the driver's coarser metrics"
+	}
 	lib, err := sampling.Load(target, func(string) {})
 	if err != nil {
 		found.Ranges = counterCheck(err, "12.6 Update 2")

@@ -80,19 +80,26 @@ func Unit(cupti string) string {
 // unknown returns the error for a name that is not there, with the nearest that
 // are. The catalogue may be nil.
 func (c *Catalog) unknown(text string) error {
+	where := ""
+	if c != nil {
+		where = " on " + c.Chip
+	}
+	return fmt.Errorf("there is no event %s%s%s `wattwarp list` shows them all", text, where, c.Suggest(text))
+}
+
+// Suggest returns the end of a sentence that offers the names nearest to text, or ";".
+func (c *Catalog) Suggest(text string) string {
 	var known []string
 	for _, s := range Shorts {
 		known = append(known, s.Names...)
 	}
-	where := ""
 	if c != nil {
-		where = " on " + c.Chip
 		for _, m := range c.Metrics {
 			known = append(known, m.Name)
 		}
 	}
-	base, _ := split(text)
-	return fmt.Errorf("there is no event %s%s%s `wattwarp list` shows them all", text, where, suggest(base, known))
+	base, _ := split(strings.ToLower(text[:min(len(text), maxName)]))
+	return suggest(base, known)
 }
 
 // suggest returns the end of a sentence that offers the nearest of known.
@@ -107,6 +114,8 @@ func suggest(text string, known []string) string {
 		lower := strings.ToLower(name)
 		if d := levenshtein.ComputeDistance(text, lower); d <= limit || len(text) > 2 && strings.Contains(lower, text) {
 			near = append(near, scored{name, d})
+		} else if strings.Contains("_"+text+"_", "_"+lower+"_") { // as in DCGM_FI_PROF_SM_ACTIVE
+			near = append(near, scored{name, limit + 1})
 		}
 	}
 	slices.SortFunc(near, func(a, b scored) int { return cmp.Or(a.distance-b.distance, strings.Compare(a.name, b.name)) })

@@ -86,7 +86,6 @@ var Shorts = []Short{
 	counter("dram_read_throughput", "B/s", "bytes read from DRAM a second", ".sum.per_second", dramRead),
 	counter("dram_write_throughput", "B/s", "bytes written to DRAM a second", ".sum.per_second", dramWrite),
 	counter("l2_bytes", "B", "bytes asked of the L2 cache", ".sum", "lts__t_bytes"),
-	counter("l2_hit_rate", "%", "share of L2 lookups that hit", ".pct", "lts__t_sector_hit_rate"),
 	counter("ipc", "inst/cycle", "warp instructions a cycle on an active SM", ".avg.per_cycle_active", executed),
 	counter("inst_issued", "inst", "warp instructions issued", ".sum", "sm__inst_issued"),
 	counter("active_warps", "warp-cycle", "warps resident, summed over the cycles and the SMs", ".sum", warps),

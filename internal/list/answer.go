@@ -21,10 +21,11 @@ import (
 // maxChecked is how many metrics are checked unasked. Each takes CUPTI about 3 ms.
 const maxChecked = 100
 
-// products maps the usual data-centre cards to their chips.
+// products maps the usual cards to their chips.
 var products = map[string]string{
 	"V100": "GV100", "T4": "TU104", "A100": "GA100", "A30": "GA100", "A10": "GA102", "A40": "GA102", "L4": "AD104", "L40": "AD102", "L40S": "AD102",
 	"H100": "GH100", "H200": "GH100", "GH200": "GH100", "B200": "GB100", "GB200": "GB100",
+	"3090": "GA102", "A6000": "GA102", "4090": "AD102", "5090": "GB202",
 }
 
 // generations has a chip for each compute capability, for when CUPTI does not tell.
@@ -50,8 +51,7 @@ func Answer(args []string, out io.Writer) error {
 	if err != nil {
 		return err
 	}
-	chip := strings.ToUpper(strings.TrimSpace(q.Chip))
-	chip = cmp.Or(products[chip], chip)
+	chip := chipOf(q.Chip)
 	if len(devices) > 0 {
 		// From 13.0 on the catalogue needs this. A user who may not count may still get it.
 		if started := lib.StartProfiler() == nil; chip == "" && started {
@@ -68,7 +68,29 @@ func Answer(args []string, out io.Writer) error {
 		return err
 	}
 	defer done()
-	return json.NewEncoder(out).Encode(reply{Listing: &Listing{Schema: 1, Chip: chip, CUPTI: catalog.CUPTI, Events: entries(catalog, q)}})
+	l := &Listing{Schema: 1, Chip: chip, CUPTI: catalog.CUPTI, Events: entries(catalog, q), Warnings: []string{}}
+	if q.Sampled {
+		l.Events = slices.DeleteFunc(l.Events, func(e Entry) bool { return e.Collect == ByRanges || e.Collect == ByNothing })
+	}
+	if words := strings.Join(q.Words, " "); len(l.Events) == 0 {
+		l.Warnings = append(l.Warnings, fmt.Sprintf("no event on %s matches %q%s fewer or shorter words find more", chip, words, catalog.Suggest(words)))
+	} else if q.Chip == "" {
+		if _, err := sampling.Find(device.UUID, cupti.LikelyTarget(lib.Path, nil), func(string) {}); err != nil {
+			l.Warnings = append(l.Warnings, fmt.Sprintf("these are its chip's events, but on GPU %d, %v", device.Index, err))
+		}
+	}
+	return json.NewEncoder(out).Encode(reply{Listing: l})
+}
+
+// chipOf takes a chip, or a product as nvidia-smi names it.
+func chipOf(name string) string {
+	name = strings.ToUpper(strings.TrimSpace(name))
+	for _, word := range regexp.MustCompile(`[A-Z0-9]+`).FindAllString(strings.ReplaceAll(name, "RTX", " "), -1) {
+		if chip := products[word]; chip != "" {
+			return chip
+		}
+	}
+	return name
 }
 
 func chooseDevice(devices []cuda.Device, q Query) (none cuda.Device, err error) {

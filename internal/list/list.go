@@ -25,14 +25,17 @@ type Query struct {
 	Words []string
 	// Check asks CUPTI of every event whether it fits one pass, however long that takes.
 	Check bool
+	// Sampled leaves out what only range profiling can collect, or nothing can.
+	Sampled bool
 }
 
 // Listing is what `list --format json` prints. Its keys are a contract.
 type Listing struct {
-	Schema int     `json:"schema"`
-	Chip   string  `json:"chip"`
-	CUPTI  string  `json:"cupti"`
-	Events []Entry `json:"events"`
+	Schema   int      `json:"schema"`
+	Chip     string   `json:"chip"`
+	CUPTI    string   `json:"cupti"`
+	Events   []Entry  `json:"events"`
+	Warnings []string `json:"warnings"`
 }
 
 // Entry is one event.

@@ -13,26 +13,29 @@ import (
 // one before, moved back by the delay, and blurs over the resolution.
 type response struct{ delay, resolution time.Duration }
 
-var (
-	// The driver's samples behave like a 10 ms mean and then a 10 ms decay, whose centre
-	// lies 15 ms back. The polled sensors change every 100 ms, at a phase that is not known.
-	responses = map[recording.PowerSource]response{
-		recording.PowerSamples: {5 * time.Millisecond, 20 * time.Millisecond},
-		recording.PowerInstant: {15 * time.Millisecond, 150 * time.Millisecond},
-		recording.PowerAverage: {250 * time.Millisecond, time.Second}, // a second's mean, but not on old cards
-	}
-	counterResponse = response{50 * time.Millisecond, 200 * time.Millisecond}
-)
+// The driver's samples behave like a 10 ms mean and then a 10 ms decay, whose centre
+// lies 15 ms back. The polled sensors change every 100 ms, at a phase that is not known.
+var responses = map[recording.PowerSource]response{
+	recording.PowerSamples: {5 * time.Millisecond, 20 * time.Millisecond},
+	recording.PowerInstant: {15 * time.Millisecond, 150 * time.Millisecond},
+	recording.PowerAverage: {250 * time.Millisecond, time.Second}, // a second's mean, but not on old cards
+}
 
-// sensorError is the share by which the samples and the energy counter may differ.
-const sensorError = 0.01
+const (
+	// sensorError is the share by which the samples and the energy counter may differ.
+	sensorError = 0.01
+	// A reading of the counter is up to counterAge old, and what the curve owes it
+	// beyond that is made up within repayment.
+	counterAge, repayment = 0.15, 1.0 // seconds
+)
 
 // Curve is a card's energy over time, corrected for the sensor's lag. Times are on the
 // host's monotonic clock. It is not safe for concurrent use.
 type Curve struct {
 	points   []point
 	response response
-	counter  recording.Energy
+	// lead is how far the energy counter was ahead of the curve when it was first read.
+	lead *float64
 }
 
 // point has the totals up to its time, and the power since the point before.
@@ -41,23 +44,22 @@ type point struct {
 	joules, blind, watts float64
 }
 
-// Add adds a poll's readings. The energy counter is taken over polled power, which
-// sees only moments.
+// Add adds a poll's readings. Polled power sees only moments, and the energy counter
+// moves in steps, so the first gives the curve its shape and the second keeps its total true.
 func (c *Curve) Add(r Readings) {
-	if len(r.Energy) == 0 {
-		c.counter = recording.Energy{}
-		for _, p := range r.Power {
-			c.add(p.Time, float64(p.Milliwatts)/1000, responses[p.Source])
+	for _, p := range r.Power {
+		watts := float64(p.Milliwatts) / 1000
+		if p.Source == recording.PowerSamples {
+			c.lead = nil
+		} else if len(r.Energy) > 0 && len(c.points) > 0 {
+			ahead := float64(r.Energy[0].Millijoules)/1000 - c.at(p.Time).joules
+			if c.lead == nil {
+				c.lead = &ahead
+			}
+			owed := ahead - *c.lead
+			watts = max(watts+math.Copysign(max(math.Abs(owed)-watts*counterAge, 0), owed)/repayment, watts/2)
 		}
-	}
-	for _, e := range r.Energy {
-		last := c.counter
-		if e.Millijoules == last.Millijoules || e.Time-last.Time < int64(Period)/2 {
-			continue
-		}
-		if c.counter = e; last.Time != 0 && e.Millijoules > last.Millijoules {
-			c.add(e.Time, float64(e.Millijoules-last.Millijoules)*1e6/float64(e.Time-last.Time), counterResponse)
-		}
+		c.add(p.Time, watts, responses[p.Source])
 	}
 }
 
@@ -69,7 +71,7 @@ func (c *Curve) add(t int64, watts float64, r response) {
 		if ns <= 0 {
 			return
 		}
-		if p.blind = last.blind; r != counterResponse && ns > 10*float64(r.resolution) {
+		if p.blind = last.blind; ns > 10*float64(r.resolution) {
 			p.blind, p.watts = last.blind+ns, (last.watts+watts)/2
 		}
 		p.joules = last.joules + p.watts*ns/1e9
@@ -127,8 +129,10 @@ func (c *Curve) extremes(start, end int64) (lowest, highest float64) {
 
 // Edge is one end of a window.
 type Edge struct {
-	time                 int64
-	joules, doubt, blind float64
+	time          int64
+	joules, blind float64
+	// blur may err either way, and bias errs the same way at both edges of a window.
+	blur, bias float64
 }
 
 // Edge works out the energy up to t, once the curve covers its reach.
@@ -137,14 +141,23 @@ type Edge struct {
 // sides. Carrying the steady power from before forward to t is exact if the change
 // comes at t or later, and carrying it back from after is if it comes at t or earlier.
 // The curve itself errs the other way, so the median of the three is the right one.
+//
+// That fails where the power turns back nearby, as in a short gap between two steps of a
+// loop. The sensor has then shown only part of the turn, and moved it across the edge.
 func (c *Curve) Edge(t int64) Edge {
-	span := 2 * int64(c.response.resolution)
+	span, seconds := 2*int64(c.response.resolution), c.response.resolution.Seconds()
 	before, here, after := c.at(t-span), c.at(t), c.at(t+span)
-	steady := c.points[c.index(t+c.Reach())].watts
-	guesses := []float64{before.joules + before.watts*float64(span)/1e9, here.joules, after.joules - steady*float64(span)/1e9}
+	near := c.points[c.index(t-span) : c.index(t+c.Reach())+1]
+	steady := near[len(near)-1].watts
+	guesses := []float64{before.joules + before.watts*2*seconds, here.joules, after.joules - steady*2*seconds}
 	slices.Sort(guesses)
+
+	turn := -math.Abs(steady - before.watts)
+	for i, p := range near[1:] {
+		turn += math.Abs(p.watts - near[i].watts)
+	}
 	lowest, highest := c.extremes(t-span, t+span)
-	return Edge{t, guesses[1], (highest - lowest) * c.response.resolution.Seconds() / 3, here.blind}
+	return Edge{time: t, joules: guesses[1], blind: here.blind, blur: (highest - lowest) * seconds / 3, bias: turn * seconds / 4}
 }
 
 // Estimate is an energy with its 90% interval.
@@ -156,7 +169,7 @@ func (c *Curve) Between(start Edge, t int64, limit float64) Estimate {
 	seconds, end := float64(t-start.time)/1e9, c.Edge(t)
 	if t-start.time >= c.Reach() {
 		joules := end.joules - start.joules
-		doubt := math.Hypot(start.doubt, end.doubt) + sensorError*joules + max(limit, 2*joules/seconds)/2*(end.blind-start.blind)/1e9
+		doubt := math.Hypot(start.blur, end.blur) + start.bias + end.bias + sensorError*joules + max(limit, 2*joules/seconds)/2*(end.blind-start.blind)/1e9
 		return Estimate{joules, max(joules-doubt, joules/10), joules + doubt}
 	}
 	// The sensor cannot resolve the window. All that stands out of the curve around it

@@ -125,3 +125,46 @@ func TestATimeWithoutReadingsIsToldAndWidensTheInterval(t *testing.T) {
 		t.Errorf("%d points are kept", len(c.points))
 	}
 }
+
+func TestIntervalsHoldForEachStepOfALoop(t *testing.T) {
+	rng := rand.New(rand.NewPCG(2, 2))
+	for _, c := range []struct {
+		step, gap       int
+		inside, between float64
+	}{{200, 30, 650, 100}, {100, 30, 650, 100}, {70, 20, 650, 100}, {70, 10, 650, 100}, {70, 50, 650, 100}, {100, 30, 100, 650}} {
+		load := make([]float64, 900)
+		for i := range load {
+			load[i] = map[bool]float64{true: c.inside, false: c.between}[(i-300+9*(c.step+c.gap))%(c.step+c.gap) < c.step]
+		}
+		held, truth := 0, c.inside*float64(c.step)/1000
+		for range 100 {
+			if e := window(sense(rng, load), 300, float64(300+c.step)); e.Low <= truth && truth <= e.High {
+				held++
+			}
+		}
+		if held < 88 {
+			t.Errorf("%+v: held %d times in 100", c, held)
+		}
+	}
+}
+
+func TestPolledPowerIsSmoothAndAddsUpToTheCounter(t *testing.T) {
+	for seen, tolerance := range map[float64]float64{600: 0.001, 480: 0.15} { // The card draws 600 W.
+		var c Curve
+		for i := range 300 {
+			millis := float64(100*i + 40*(i%2) + 7*i%30)
+			c.Add(Readings{
+				Power:  []recording.Power{{Time: at(millis), Milliwatts: uint32(seen * 1000), Source: recording.PowerInstant}},
+				Energy: []recording.Energy{{Time: at(millis), Millijoules: uint64(millis/100) * 60_000}},
+			})
+		}
+		for from := 10_000.0; from < 29_000; from += 100 {
+			if joules, _ := c.Over(at(from), at(from+100)); math.Abs(joules/60-1) > tolerance {
+				t.Fatalf("seeing %v W, 100 ms from %v have %v J", seen, from, joules)
+			}
+		}
+		if joules, _ := c.Over(at(0), at(29_000)); math.Abs(joules/17_400-1) > 0.02 {
+			t.Errorf("seeing %v W, the total is %v J", seen, joules)
+		}
+	}
+}

@@ -15,19 +15,13 @@ type Gauge struct {
 	sampler *Sampler
 }
 
-// NewGauge returns once the curve has a first point, or says why it never will.
+// NewGauge returns a gauge whose curve has a first point, or says why there is none.
 func NewGauge(card nvml.Card) (*Gauge, error) {
 	g := &Gauge{sampler: NewSampler(card, 0, clock.Now()-int64(time.Second))}
-	// The energy counter gives a point only when it has changed.
-	for deadline := time.Now().Add(time.Second); ; time.Sleep(Period / 2) {
-		r := g.sampler.PollPower()
-		if g.Add(r); g.Covered() != 0 {
-			return g, nil
-		}
-		if len(r.Energy) == 0 || time.Now().After(deadline) {
-			return nil, cmp.Or(g.sampler.Err(), errors.New("the card reports no power"))
-		}
+	if g.Poll(); g.Covered() == 0 {
+		return nil, cmp.Or(g.sampler.Err(), errors.New("the card reports no power"))
 	}
+	return g, nil
 }
 
 // Poll should be called every [Period], and more often by one who waits for the curve.

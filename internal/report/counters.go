@@ -47,7 +47,8 @@ func (b *builder) describeCounters() error {
 			}
 			d.CounterSource, d.CounterNs = counterSources[series.Source], max(d.CounterNs, sums[m.Over].ns)
 			b.Counters = append(b.Counters, Counter{
-				Device: d.Index, UUID: d.UUID, Name: b.text(m.Name), Unit: b.text(m.Unit), Value: metricValue(m, sums[m.Over], sums[m.Under]), label: d.label,
+				Device: d.Index, UUID: d.UUID, Name: b.text(m.Name), Unit: b.text(m.Unit), Value: metricValue(m, sums[m.Over], sums[m.Under]),
+				Ns: sums[m.Over].ns, label: d.label, usual: m.Usual != 0,
 			})
 		}
 	}
@@ -87,21 +88,17 @@ func (b *builder) describeHoles() error {
 			b.warn("the counters of %s miss its first %s: a program waits 2 s at most for them, and with several GPUs only if it is traced", b.deviceLabel(id), units.Duration(late.ns))
 		}
 		if lost := found[key{id, recording.HoleLost}]; lost.ns > 0 {
-			b.warn("the counters of %s miss %s in %s from %s on, so their totals are too low; give wattwarp a core that is not busy", b.deviceLabel(id),
+			b.warn("the counters of %s miss %s in %s from %s on, so their totals are too low; if wattwarp was stalled, give it a core that is not busy", b.deviceLabel(id),
 				units.Duration(lost.ns), units.Plural(lost.count, "hole", "holes"), units.Duration(max(lost.first-b.f.Run.Start, 0)))
 		}
 	}
 	return err
 }
 
-// usualCounters are those that the overview gives a column, and quietCounters the
-// rest of what is sampled unasked, which it leaves out.
-var (
-	usualCounters = []struct{ name, header string }{
-		{"sm_active", "SM ACTIVE"}, {"occupancy", "OCCUPANCY"}, {"tensor_active", "TENSOR"}, {"dram_active", "DRAM"},
-	}
-	quietCounters = []string{"instructions", "dram_read", "dram_write", "pcie_rx", "pcie_tx", "nvlink_rx", "nvlink_tx"}
-)
+// usualCounters are those that the overview gives a column.
+var usualCounters = []struct{ name, header string }{
+	{"sm_active", "SM ACTIVE"}, {"occupancy", "OCCUPANCY"}, {"tensor_active", "TENSOR"}, {"dram_active", "DRAM"},
+}
 
 func (c Counter) text() string {
 	return show(c.Value, func(v float64) string { return units.Measure(v, c.Unit) })
@@ -109,7 +106,7 @@ func (c Counter) text() string {
 
 // use shows the usual counters with a row for each device, and then any that were asked for.
 func (t tabler) use() {
-	header, rest := []string{"USE OF THE HARDWARE", "SAMPLED"}, slices.Clone(t.Counters)
+	header, rest := []string{"USE OF THE WHOLE GPU", "SAMPLED"}, slices.Clone(t.Counters)
 	var columns []string
 	for _, usual := range usualCounters {
 		if kept := slices.DeleteFunc(rest, func(c Counter) bool { return c.Name == usual.name }); len(kept) < len(rest) {
@@ -134,14 +131,13 @@ func (t tabler) use() {
 			return cells
 		})
 	}
-	if len(columns) > 1 {
-		rest = slices.DeleteFunc(rest, func(c Counter) bool { return slices.Contains(quietCounters, c.Name) })
-	}
-	t.counterRows(rest)
+	t.counterRows(slices.DeleteFunc(rest, func(c Counter) bool { return c.usual }))
 }
 
 func (t tabler) counters() { t.counterRows(t.Counters) }
 
 func (t tabler) counterRows(rows []Counter) {
-	section(t, ByCounter, overviewKernels, []string{"COUNTER", "DEVICE", "VALUE"}, rows, func(c Counter) []string { return []string{c.Name, c.label, c.text()} })
+	section(t, ByCounter, overviewKernels, []string{"COUNTER, OF THE WHOLE GPU", "DEVICE", "SAMPLED", "VALUE"}, rows, func(c Counter) []string {
+		return []string{c.Name, c.label, units.Duration(c.Ns), c.text()}
+	})
 }

@@ -129,11 +129,11 @@ func (b *builder) describeDevices(t *tally) error {
 			continue
 		}
 		d := Device{
-			UUID: info.UUID, Name: info.Name, Index: info.Index, Launches: t.launches[i], WholeCard: info.Card != "",
+			UUID: info.UUID, Name: info.Name, Index: info.Index, WholeCard: info.Card != "",
 			id: recording.DeviceID(i), label: b.deviceLabel(recording.DeviceID(i)), card: info.Card,
 		}
 		if b.traced[i] {
-			d.IdleNs, d.UnfinishedNs = new(t.idle.byDevice[i]), t.idle.unfinishedNs[i]
+			d.Launches, d.IdleNs, d.UnfinishedNs = new(t.launches[i]), new(t.idle.byDevice[i]), t.idle.unfinishedNs[i]
 			d.BusyNs = new(b.WallNs - *d.IdleNs - d.UnfinishedNs)
 		}
 		if info.PowerLimitMilliwatts > 0 {

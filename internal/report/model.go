@@ -71,7 +71,7 @@ type Device struct {
 	UUID     string `json:"uuid"`
 	Name     string `json:"name"`
 	Index    int    `json:"index"`
-	Launches int64  `json:"launches"`
+	Launches *int64 `json:"launches"`
 	BusyNs   *int64 `json:"busy_ns"`
 	IdleNs   *int64 `json:"idle_ns"`
 	// UnfinishedNs is neither: work that never finished was queued or running.
@@ -116,8 +116,10 @@ type Counter struct {
 	Name   string   `json:"name"`
 	Unit   string   `json:"unit"`
 	Value  *float64 `json:"value"`
+	Ns     int64    `json:"ns"`
 
 	label string
+	usual bool
 }
 
 // Throttle is the time for which one reason held the clocks down.

@@ -77,7 +77,7 @@ func BenchmarkHundredMillionKernels(b *testing.B) {
 			b.Fatal(err)
 		}
 		r, err := Build(f, Options{})
-		if err != nil || r.Devices[0].Launches != kernels || *r.Ranges[0].Kernels != kernels {
+		if err != nil || *r.Devices[0].Launches != kernels || *r.Ranges[0].Kernels != kernels {
 			b.Fatalf("%v, %+v", err, r)
 		}
 		_ = f.Close()

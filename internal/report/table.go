@@ -180,7 +180,7 @@ func (t tabler) deviceDetails() {
 		t.page.Line(grid.Bold, d.label+" "+d.Name)
 		for _, fact := range [][2]string{
 			{"UUID", d.UUID},
-			{"Kernel launches", units.Count(d.Launches)},
+			{"Kernel launches", show(d.Launches, units.Count)},
 			{"Energy source", d.EnergySource},
 			{"By power readings", show(d.SampledEnergyJ, units.Joules)},
 			{"By energy counter", show(d.CounterEnergyJ, units.Joules)},

@@ -3,10 +3,12 @@ package sampling
 import (
 	"errors"
 	"fmt"
+	"math"
 	"time"
 
 	"github.com/wattwarp/wattwarp/internal/clock"
 	"github.com/wattwarp/wattwarp/internal/event"
+	"github.com/wattwarp/wattwarp/internal/nv/cupti"
 	"github.com/wattwarp/wattwarp/internal/nv/nvml"
 )
 
@@ -30,20 +32,30 @@ var gpmMetrics = map[string]struct {
 	event.GPMNVLinkGot: {nvml.GPMNVLinkGot, perMiBs}, event.GPMNVLinkSent: {nvml.GPMNVLinkSent, perMiBs},
 }
 
+// ErrNoGPM is the error of every counter on a card without the driver's metrics.
+var ErrNoGPM = fmt.Errorf("coarse metrics are %w before Hopper or under MIG, so such a card has only power, clocks and temperature", cupti.ErrUnsupported)
+
 // coarse is the Source that reads the driver's GPM metrics.
 type coarse struct {
-	gpm   *nvml.GPM
-	plan  *event.Plan
-	asked []nvml.GPMMetric
-	last  int64
+	gpm       *nvml.GPM
+	plan      *event.Plan
+	asked     []nvml.GPMMetric
+	last, end int64
 }
 
 // OpenCoarse plans to measure what the driver's GPM metrics give of the names. The
-// rest have reason as their error. The source is nil if that is all of them, as on a
-// card from before Hopper.
-func OpenCoarse(uuid string, names []event.Name, reason error) (*event.Plan, Source, error) {
-	c := &coarse{gpm: startGPM(uuid)}
+// source is nil if that is nothing, as on a card from before Hopper.
+func OpenCoarse(uuid string, names []event.Name) (*event.Plan, Source, error) {
+	c, reason := &coarse{gpm: startGPM(uuid)}, ErrNoGPM
+	if c.gpm != nil {
+		reason = cupti.ErrUnsupported
+	}
 	plan, err := event.WithoutCounters(names, reason, c.gpm != nil)
+	for i := 0; err == nil && c.gpm != nil && i < len(plan.Events); i++ {
+		if e := &plan.Events[i]; e.Err != nil {
+			e.Err = fmt.Errorf("%s is %w by the coarse metrics, which have only sm_active, occupancy, tensor_active, dram_active, and PCIe and NVLink traffic", e.Name, e.Err)
+		}
+	}
 	if err != nil || len(plan.Metrics) == 0 {
 		return plan, nil, errors.Join(err, c.Close())
 	}
@@ -52,6 +64,15 @@ func OpenCoarse(uuid string, names []event.Name, reason error) (*event.Plan, Sou
 		c.asked = append(c.asked, gpmMetrics[metric].GPMMetric)
 	}
 	return plan, c, nil
+}
+
+// HasGPM reports whether the device has the driver's coarse metrics.
+func HasGPM(uuid string) bool {
+	gpm := startGPM(uuid)
+	if gpm != nil {
+		gpm.Close()
+	}
+	return gpm != nil
 }
 
 func startGPM(uuid string) *nvml.GPM {
@@ -69,7 +90,7 @@ func startGPM(uuid string) *nvml.GPM {
 
 func (c *coarse) Start() (since int64, err error) {
 	err = c.gpm.Restart()
-	c.last = clock.Now()
+	c.last, c.end = clock.Now(), math.MaxInt64
 	return c.last, err
 }
 
@@ -81,13 +102,24 @@ func (c *coarse) Drain() ([]Sample, error) {
 	if err != nil {
 		return nil, fmt.Errorf("the driver's GPM metrics broke down: %w", err)
 	}
-	s := Sample{Start: c.last, End: clock.Now()}
+	// The driver needs time to show the last of the work. All that it then shows is taken to
+	// have come before the end, as far as it fits.
+	now := clock.Now()
+	s := Sample{Start: c.last, End: max(min(now, c.end), c.last+1)}
+	weight := float64(now - s.Start)
 	for i, metric := range c.plan.Metrics {
-		metrics[i] *= gpmMetrics[metric].rate * float64(s.End-s.Start)
+		if gpmMetrics[metric].rate == perPercent && metrics[i] > 0 {
+			weight = min(weight, float64(s.End-s.Start)/(metrics[i]*perPercent))
+		}
+	}
+	for i, metric := range c.plan.Metrics {
+		metrics[i] *= gpmMetrics[metric].rate * weight
 	}
 	s.Terms, c.last = c.plan.Evaluate(metrics, s.End-s.Start), s.End
 	return []Sample{s}, nil
 }
+
+func (c *coarse) EndAt(t int64) { c.end = t }
 
 func (c *coarse) Stop() error { return nil }
 

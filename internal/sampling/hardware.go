@@ -21,7 +21,7 @@ const (
 	margin = 100 * time.Millisecond
 	// silence is how long the hardware may give nothing before it counts as stuck.
 	silence     = 2 * time.Second
-	maxAttempts = 3
+	maxAttempts = 2
 
 	// The system clock's rate is not known, and varies with the load. These bound the
 	// length of a sample, in periods, if it is taken to be 1 GHz.
@@ -114,7 +114,7 @@ func (h *hardware) Start() (since int64, err error) {
 		shortest, longest = shortestByCycles, longestByCycles
 	}
 	h.shortest = time.Duration(shortest * float64(h.period))
-	h.line = newLine(h.plan, int64(longest)*int64(h.period))
+	h.attempts, h.line = 0, newLine(h.plan, int64(longest)*int64(h.period))
 	if h.sampler == nil {
 		err = h.take()
 	}
@@ -202,8 +202,14 @@ func (h *hardware) Stop() error {
 	if _, overflowed := h.sampler.Decode(h.image); err != nil || overflowed != nil {
 		return errors.Join(err, h.giveUp())
 	}
-	return h.empty(usualImage)
+	if err := h.empty(usualImage); err != nil {
+		return errors.Join(err, h.giveUp())
+	}
+	return nil
 }
+
+// EndAt does nothing: a sample is short enough to be counted whole.
+func (*hardware) EndAt(int64) {}
 
 func (h *hardware) Close() error {
 	defer h.claim.release()

@@ -76,7 +76,7 @@ func (l *line) take() []Sample {
 // plausible is false for a sample across a step of the wall clock, or across a stall.
 func (l *line) plausible(r raw) bool { return r.end > r.start && r.end-r.start <= l.longest }
 
-// add reports whether the batch had anything of use.
+// add reports whether the batch had a plausible sample.
 func (l *line) add(b batch) (useful bool) {
 	// The offset may have changed, at the last implausible sample if there is one.
 	changeAt := 0
@@ -91,7 +91,7 @@ func (l *line) add(b batch) (useful bool) {
 		}
 		switch {
 		case l.restarting:
-			l.restarting, useful = false, true
+			l.restarting = false
 			if !l.live {
 				l.live, l.since, l.end, l.rawEnd = true, r.end+l.offset, r.end+l.offset, r.end
 			}

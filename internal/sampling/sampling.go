@@ -26,6 +26,8 @@ type Source interface {
 	// Drain returns the samples that have ended. It should be called several times a
 	// second. After an error there will be no more.
 	Drain() ([]Sample, error)
+	// EndAt says that nothing after t is wanted, for a source whose samples are long.
+	EndAt(t int64)
 	Stop() error
 	// Close releases the hardware.
 	Close() error

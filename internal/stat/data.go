@@ -71,7 +71,7 @@ func (j jsonFormat) row(s counters.Sample) {
 }
 
 func (j jsonFormat) end(s Summary) {
-	if j.Rows {
+	if j.Interval > 0 {
 		return
 	}
 	t := Totals{Schema: 1, Command: []string{}, ExitStatus: s.ExitStatus, Warnings: append([]string{}, s.Warnings...), Units: map[string]string{}}
@@ -130,7 +130,7 @@ func (c csvFormat) row(s counters.Sample) {
 }
 
 func (c csvFormat) end(s Summary) {
-	if c.Rows {
+	if c.Interval > 0 {
 		return
 	}
 	for _, r := range s.Totals {

@@ -13,16 +13,20 @@ import (
 	"github.com/wattwarp/wattwarp/internal/grid"
 )
 
-// atomicWrite is the most that a pipe takes in one piece, so that no line is broken by
-// the command's own output.
+// atomicWrite is the most that a pipe takes in one piece, so that the command's
+// output does not land inside a line.
 const atomicWrite = 4096
 
 // Options says how to write.
 type Options struct {
 	// Format is table, json, csv or mpower.
 	Format string
-	// Rows means that samples will come, and Cumulative that each has running totals.
-	Rows, Cumulative bool
+	// Interval is the length of the samples, or 0 if none will come. With Cumulative, each
+	// has running totals.
+	Interval   time.Duration
+	Cumulative bool
+	// HeaderEvery repeats a table's header after so many rows, unless it is 0.
+	HeaderEvery int
 	// Usual means that no events were named, so that a table's rows may leave some out.
 	Usual bool
 	// NewPage returns a page that suits the output.
@@ -49,6 +53,7 @@ type Writer struct {
 	labels labelQueue
 
 	out     io.Writer
+	merger  merger
 	format  format
 	lines   bytes.Buffer
 	err     error
@@ -60,7 +65,9 @@ type Writer struct {
 // NewWriter starts to write a set that has just started, given a reading of it.
 func NewWriter(out io.Writer, first []counters.Reading, opts Options) *Writer {
 	w := &Writer{Options: opts, out: out, origin: first[0].Start, several: len(first) > 1}
+	w.merger = merger{interval: opts.Interval, latest: map[int]time.Time{}}
 	for _, r := range first {
+		w.merger.latest[r.Device.Index] = r.Start
 		if r.Start.Before(w.origin) {
 			w.origin = r.Start
 		}
@@ -83,15 +90,24 @@ func NewWriter(out io.Writer, first []counters.Reading, opts Options) *Writer {
 	return w
 }
 
-// Follow writes samples until they end. If writing fails, it calls broken, and goes on
-// taking them.
-func (w *Writer) Follow(samples <-chan counters.Sample, broken func()) {
+// Follow writes samples in order of time until they end. It calls lost when some are
+// lost, and broken if writing fails; it then goes on taking them.
+func (w *Writer) Follow(samples <-chan counters.Sample, lost, broken func()) {
 	for s := range samples {
-		if w.format.row(s); len(samples) == 0 || w.lines.Len() > atomicWrite/2 {
+		if s.Lost > 0 {
+			lost()
+		}
+		for _, due := range w.merger.add(s) {
+			w.format.row(due)
+		}
+		if len(samples) == 0 || w.lines.Len() > atomicWrite/2 {
 			if w.flush(); w.err != nil {
 				broken()
 			}
 		}
+	}
+	for _, s := range w.merger.waiting {
+		w.format.row(s)
 	}
 }
 

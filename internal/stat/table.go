@@ -13,14 +13,18 @@ import (
 	"github.com/wattwarp/wattwarp/internal/units"
 )
 
-// usualColumns are those of the usual events that fit a row of 80 columns.
-var usualColumns = []string{"sm_active", "occupancy", "tensor_active", "dram_active", "power", "sm_clock"}
+// usualColumns are those of the usual events that fit a row of 80 columns, without
+// running totals and with them.
+var usualColumns = map[bool][]string{
+	false: {"sm_active", "occupancy", "tensor_active", "dram_active", "power", "sm_clock"},
+	true:  {"sm_active", "dram_active", "energy"},
+}
 
 type table struct {
 	*Writer
 	shown  []counters.Value
 	widths []int
-	headed bool
+	rows   int
 }
 
 func newTable(w *Writer, first []counters.Reading) *table {
@@ -29,7 +33,7 @@ func newTable(w *Writer, first []counters.Reading) *table {
 		measured := slices.ContainsFunc(first, func(r counters.Reading) bool {
 			return slices.ContainsFunc(r.Values, func(v counters.Value) bool { return v.Event == c.Event && v.Err == nil })
 		})
-		if !w.Usual || measured && slices.Contains(usualColumns, c.Event) {
+		if !w.Usual || measured && slices.Contains(usualColumns[w.Cumulative], c.Event) {
 			t.shown = append(t.shown, c)
 			t.widths = append(t.widths, max(len(c.Event), utf8.RuneCountInString(widest(c.Unit))))
 		}
@@ -71,8 +75,7 @@ func (t *table) texts(r counters.Reading) (texts []string) {
 }
 
 func (t *table) row(s counters.Sample) {
-	if !t.headed {
-		t.headed = true
+	if t.rows++; t.rows == 1 || t.HeaderEvery > 0 && t.rows%t.HeaderEvery == 1 {
 		var header []string
 		for _, c := range t.shown {
 			header = append(header, c.Event)
@@ -100,25 +103,25 @@ func (t *table) end(s Summary) {
 		page.Line(grid.Bold, fmt.Sprintf("GPU %d %s, over %s", r.Device.Index, strings.TrimPrefix(r.Device.Name, "NVIDIA "), units.Duration(int64(span))))
 		for _, v := range r.Values {
 			if v.Err == nil || !t.Usual {
-				page.Whole(grid.Plain, fmt.Sprintf("%23s %-10s %s", exact(v.Value), v.Unit, v.Event), remark(v, span-r.Lost))
+				page.Whole(grid.Plain, fmt.Sprintf("%23s %-10s %s", exact(v.Value, v.Unit), v.Unit, v.Event), remark(v, span-r.Lost))
 			}
 		}
 	}
-	if t.headed || len(s.Command) > 0 {
+	if t.rows > 0 || len(s.Command) > 0 {
 		t.lines.WriteByte('\n')
 	}
 	t.lines.WriteString(page.String())
 }
 
-func exact(v float64) string {
+func exact(v float64, unit string) string {
 	switch v = tidy(v); {
 	case !known(v):
 		return "-"
 	case math.Abs(v) >= 1e18:
 		return fmt.Sprintf("%.6g", v)
-	case math.Abs(v) >= 1000 || v == math.Trunc(v):
+	case math.Abs(v) >= 1000 || v == math.Trunc(v) && !slices.Contains([]string{"%", "W", "J", "°C"}, unit):
 		return units.Count(int64(math.Round(v)))
-	case math.Abs(v) < 0.01:
+	case v != 0 && math.Abs(v) < 0.01:
 		return fmt.Sprintf("%.2g", v)
 	}
 	return fmt.Sprintf("%.2f", v)

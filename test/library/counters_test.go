@@ -141,6 +141,25 @@ func TestASlowReceiverLosesNothing(t *testing.T) {
 	equal(t, "the last sample is long", last.End.Sub(last.Start) >= 200*time.Millisecond, true)
 }
 
+func TestASensorOutageCostsOnlyItsOwnTime(t *testing.T) {
+	t.Parallel()
+	device := card()
+	set := open(t, "energy,power,temperature", on(device))
+	must(t, set.Start())
+	must(t, set.Sync())
+	outage := fmt.Sprintf("%s/outage.%d", os.Getenv("FAKE_STATE"), device)
+	must(t, os.WriteFile(outage, nil, 0o644))
+	must(t, set.Sync()) // It gives up on the sensor.
+	must(t, os.Remove(outage))
+	readings, err := set.Stop()
+	must(t, err)
+	r := readings[0]
+	equal(t, "some is lost", r.Lost > 0, true)
+	near(t, "joules", r.Get("energy"), watts(device)*(r.End.Sub(r.Start)-r.Lost).Seconds(), 1e-6)
+	near(t, "watts", r.Get("power"), watts(device), 1e-6)
+	near(t, "degrees", r.Get("temperature"), 55, 1e-6)
+}
+
 func TestMixedGenerations(t *testing.T) {
 	t.Parallel()
 	devices := []int{card(), old, a100, noPower}

@@ -48,6 +48,8 @@ func TestNestedWindows(t *testing.T) {
 	near(t, "joules", whole.Joules, both*whole.Duration.Seconds(), 1e-6)
 	near(t, "one card's", part.Cards[1].Joules, watts(part.Cards[1].Device.Index)*part.Duration.Seconds(), 1e-6)
 	equal(t, "the parts fit in the whole", part.Duration+rest.Duration <= whole.Duration, true)
+	_, err := outer.Begin("late").Result()
+	fails(t, err, "had ended")
 	equal(t, "an instant has energy", result(t, instant, both).Joules > 0, true)
 }
 

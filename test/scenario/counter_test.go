@@ -57,7 +57,7 @@ func TestRecordSamplesFromTheFirstKernelOn(t *testing.T) {
 	before, after := h.report("--until", middle).counter(0, "dram_read"), h.report("--from", middle).counter(0, "dram_read")
 	near(t, "before", before, 110e9, 0.01)
 	near(t, "both", before+after, 400e9, 1e-9)
-	h.wattwarp("report", "--by", "counter").prints("dram_read GPU 0 373 GiB")
+	h.wattwarp("report", "--by", "counter").prints("dram_read GPU 0", "ms 373 GiB")
 	h.wattwarp("report", "--by", "counter", "--format", "csv").prints("device,uuid,name,unit,value", ",dram_write,B,200000000000")
 }
 
@@ -112,11 +112,12 @@ func TestRecordNeedsACUPTIThatSamplesTheRightGPU(t *testing.T) {
 func TestRecordWithOtherEvents(t *testing.T) {
 	h := newHost(t, "FAKE_GPUS=h100,h100")
 	script := "device 1 " + mixed + "device 0 " + copying
-	h.record(app(script), "-e", "Power , lts__t_sector_hit_rate", "-e", "cuda:::dram__bytes_read:stat=avg:device=1").exits(0).says("lts__t_sector_hit_rate.pct GPU 0 10.0%")
+	h.record(app(script), "-e", "Power , lts__t_sector_hit_rate", "-e", "cuda:::dram__bytes_read:stat=avg:device=1").exits(0).says("lts__t_sector_hit_rate.pct GPU 0", "10.0%")
 	r := h.report().clean()
 	equal(t, "events", fmt.Sprint(r.counterNames(0), r.counterNames(1)), "[lts__t_sector_hit_rate.pct] [lts__t_sector_hit_rate.pct dram__bytes_read.avg]")
 	near(t, "hits over lookups", r.counter(1, "lts__t_sector_hit_rate.pct"), 100*(9*200+10*100)/(90*200+10*100.0), 1e-6)
 	near(t, "fractions add up", r.counter(1, "dram__bytes_read.avg"), 400e9/132, 1e-9)
+	h.record(app(copying), "-e", "sm_active,occupancy,dram_read,dram_write:device=1").exits(0).says("OCCUPANCY", "373 GiB", "dram_write:device=1 was not sampled")
 }
 
 func TestRecordRefusesEventsBeforeTheRun(t *testing.T) {
@@ -148,6 +149,9 @@ func TestRecordLeavesPartsOut(t *testing.T) {
 	// With several GPUs, nothing tells beforehand which an untraced program will use.
 	r = another(t, "FAKE_PROFILER_SETUP_MS=200", "FAKE_GPUS=h100,h100").trace("device 1 sleep 1500", "--no-trace").warns("GPU 1 miss its first")
 	between(t, "lost", r.Lost.CounterNs, 200e6, 60e9)
+	equal(t, "launches are unknown", r.Devices[0].Launches, nil)
+	r = another(t, "FAKE_GPUS=h100,h100").trace("kernel stream_copy 1 50000000 sync", "--no-trace").warns("GPU 0 miss its first")
+	between(t, "lost by a short program", r.Lost.CounterNs, 50e6, 60e9)
 }
 
 func TestAProgramDoesNotWaitLongForCounters(t *testing.T) {
@@ -174,6 +178,13 @@ func TestCountersThatBreakDownCostOnlyThemselves(t *testing.T) {
 	r := newHost(t, "FAKE_PROFILER_FAILS=300").trace("kernel k 1 1000 sleep 1500 kernel k 1 1000 sync").launches("k", 2).warns("broke down")
 	between(t, "lost", r.Lost.CounterNs, 1100e6, r.WallNs)
 	near(t, "watts", *r.Devices[0].MeanPowerW, 100, 0.01)
+}
+
+func TestCountersThatFallSilentLeaveAHole(t *testing.T) {
+	h := newHost(t, "FAKE_PROFILER_SILENT=300")
+	r := h.trace("kernel k 1 1000000000 sync").warns("miss", "in 1 hole")
+	between(t, "lost", r.Lost.CounterNs, 600e6, r.WallNs)
+	h.stat(app("sleep 500"), "-e", "sm_active").exits(0).says("broke down", "gave no samples")
 }
 
 func TestRanksOnOneGPUShareItsCountersAsTheyCan(t *testing.T) {

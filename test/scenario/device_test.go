@@ -32,7 +32,7 @@ func TestProcessesThatNumberCardsDifferentlyAreJoinedByUUID(t *testing.T) {
 	h.record(shell("CUDA_VISIBLE_DEVICES=1 $APP kernel a 1 1000 sync; CUDA_VISIBLE_DEVICES=0 $APP kernel b 2 1000 sync; $APP device 1 kernel c 4 1000 sync")).exits(0)
 	equal(t, "devices", len(h.report().clean().Devices), 2)
 	r := h.report("--device", h.uuid(1)).launches("a", 1).launches("c", 4)
-	equal(t, "launches on the card", r.Devices[0].Launches, 5)
+	equal(t, "launches on the card", *r.Devices[0].Launches, 5)
 	equal(t, "kernels", len(r.Kernels), 2)
 	h.wattwarp("report").prints("GPU-aa000000", "GPU-aa010000")
 }
@@ -202,6 +202,6 @@ func TestDemoWithoutAGPUShowsARealRecording(t *testing.T) {
 	between(t, "the range's share of busy time", float64(*r.nvtx("train").GPUNs)/float64(*r.Devices[0].BusyNs), 0.99, 1)
 	between(t, "size", int64(len(h.read(h.path("run.ww")))), 1, 2e6)
 	between(t, "watts", *r.Devices[0].MeanPowerW, 100, *r.Devices[0].PeakPowerW)
-	between(t, "kernels", r.Devices[0].Launches, 10_000, 1_000_000)
+	between(t, "kernels", *r.Devices[0].Launches, 10_000, 1_000_000)
 	h.wattwarp("demo", "-o", "run.ww").exits(1).says("--force")
 }

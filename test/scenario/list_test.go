@@ -35,6 +35,10 @@ func TestListSaysHowEachEventIsCollected(t *testing.T) {
 	fits(t, h.wattwarp("list").exits(0).prints("on GH100, by CUPTI 13.0", "sm_active %, sampling", "also achieved_occupancy").stdout.String())
 	h.wattwarp("list", "--format", "csv", "cuda:::dram__bytes_write:stat=sum").exits(0).prints("name,unit,collect", "dram__bytes_write,B,sampling,true")
 	h.wattwarp("list", "(nothing").exits(1).says("no event on GH100 matches")
+	h.wattwarp("list", "--chip", "NVIDIA A100-SXM4-80GB", "ocupancy").exits(1).says("no event on GA100", "did you mean occupancy?")
+	_, events = h.list("--sampled", "inst")
+	equal(t, "only what can be sampled", fmt.Sprint(events["sm__inst_executed"].Collect, "/", events["sm__mio_inst_issued"].Collect), "sampling/")
+	another(t, "FAKE_GPUS=mig").wattwarp("list", "sm_active").exits(0).says("not supported on a MIG instance")
 	h.wattwarp("list", "--chip", "z80").exits(1).says("no events for Z80", "GA100, GH100")
 	h.wattwarp("list", "--device", "4").exits(1).says("matches no GPU")
 }

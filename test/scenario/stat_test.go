@@ -63,7 +63,7 @@ func TestStatCountsAllOfACommandAndKeepsItsStatus(t *testing.T) {
 	near(t, "joules", number(d.Values["energy"]), 100*float64(d.DurationNs)/1e9, 1e-4)
 	equal(t, "the rest", fmt.Sprintf("%d %d %s %d", *totals.ExitStatus, d.LostNs, totals.Units["dram_read"], len(totals.Warnings)), "3 0 B 0")
 
-	table := h.stat(app(mixed)).exits(0).prints("GPU 0 Fake H100, over", "400,000,000,000 B dram_read 373 GiB", "66.67 % occupancy", "100 W power")
+	table := h.stat(app(mixed)).exits(0).prints("GPU 0 Fake H100, over", "400,000,000,000 B dram_read 373 GiB", "66.67 % occupancy", "100.00 W power")
 	fits(t, table.stdout.String())
 	h.stat(shell("env"), "-e", "power").exits(0).prints("FAKE_STATE")
 	if env := h.stat(shell("env"), "-e", "power").stdout.String(); strings.Contains(env, "INJECTION") || strings.Contains(env, "WATTWARP_SOCKET") {
@@ -127,6 +127,30 @@ func TestStatTableRows(t *testing.T) {
 	fits(t, p.stdout.String())
 	equal(t, "warnings", strings.Count(p.stderr.String(), "Turing"), 1)
 	h.stat(app(copying), "-I", "50ms", "--cumulative", "-e", "dram_read", "--device", "0").exits(0).prints("time dram_read so far", "93.1 GiB", "373 GiB")
+	fits(t, h.stat(app(copying), "-I", "50ms", "--cumulative").exits(0).prints("energy so far").stdout.String())
+}
+
+func TestStatRowsOfSeveralGPUsComeInOrder(t *testing.T) {
+	rows := newHost(t, "FAKE_GPUS=h100,old,a100").stat(app("sleep 1000"), "-I", "100ms", "--format", "json").exits(0).rows()
+	between(t, "rows", int64(len(rows)), 30, 3000)
+	// Each GPU's last row is as short as it happens to be.
+	equal(t, "in order", slices.IsSortedFunc(rows[:len(rows)-6], func(a, b stat.Row) int { return int(a.TimeNs - b.TimeNs) }), true)
+}
+
+func TestCoarseStatEndsWithTheCommand(t *testing.T) {
+	p := newHost(t).stat(shell("$APP kernel stream_copy 1 210000000 sync; date +%s%N >ended"), "--coarse", "--format", "json").exits(0)
+	d := p.totals().Devices[0]
+	near(t, "active time", number(d.Values["sm_active"])/100*float64(d.DurationNs), 210e6, 0.01)
+	near(t, "joules", number(d.Values["energy"]), 100*float64(d.DurationNs)/1e9, 1e-4)
+	ended, _ := strconv.ParseInt(strings.TrimSpace(p.read(p.path("ended"))), 10, 64)
+	equal(t, "it ends after the command", d.UnixNs >= ended, true)
+}
+
+func TestStatAppendsToALogThroughStderr(t *testing.T) {
+	h := newHost(t)
+	h.write("log", "earlier\n")
+	h.command("sh", "-c", binary+" stat -f -o /dev/stderr -e dram_read_throughput,dram__bytes_read.per_second true 2>>log").start().wait().exits(0)
+	h.contains("the log", h.read(h.path("log")), "earlier", "0 B/s dram_read_throughput", "0 B/s dram__bytes_read.sum.per_second")
 }
 
 func TestStatWritesMPowerLinesWithLabels(t *testing.T) {
@@ -208,8 +232,8 @@ func TestASecondSamplerIsRefusedUntilTheFirstIsKilled(t *testing.T) {
 	second := h.stat(app("say ran")).exits(125).says(fmt.Sprintf("GPU 0: wattwarp (pid %d) has the counter hardware", first.cmd.Process.Pid))
 	equal(t, "output", second.stdout.String(), "")
 	h.wattwarp("stat").exits(1).says("has the counter hardware")
-	h.stat(app("sleep 150"), "-e", "power").exits(0).prints("100 W")
-	h.stat(app(copying), "--coarse").exits(0).prints("75 % occupancy")
+	h.stat(app("sleep 150"), "-e", "power").exits(0).prints("100.00 W")
+	h.stat(app(copying), "--coarse").exits(0).prints("75.00 % occupancy")
 	h.wattwarp("doctor").exits(0).prints(fmt.Sprintf("no: wattwarp (pid %d) has", first.cmd.Process.Pid))
 	first.signal(syscall.SIGKILL)
 	first.wait()
@@ -220,12 +244,16 @@ func TestStatWhereCountersAreOutOfReach(t *testing.T) {
 	h := newHost(t, "FAKE_GPUS=forbidden,held,old,nopower")
 	p := h.stat(app(copying), "--device", "0").exits(0).says("GPM", "ERR_NVGPUCTRPERM").prints("occupancy", "energy")
 	equal(t, "warnings", strings.Count(p.stderr.String(), "warning"), 1)
-	h.stat(app("say ran"), "--device", "0", "-e", "sm_active").exits(125).says("ERR_NVGPUCTRPERM", "CAP_SYS_ADMIN")
+	h.stat(app("say ran"), "--device", "0", "-e", "sm_active").exits(125).says("ERR_NVGPUCTRPERM", "CAP_SYS_ADMIN", "--coarse")
+	h.stat(app("say ran"), "--device", "0", "-e", "sm_activ").exits(125).says("did you mean sm_active")
+	h.stat(app("say ran"), "--device", "0", "--coarse", "-e", "dram_read").exits(125).says("dram_read is not supported by the coarse metrics")
+	h.stat(app("sleep 200"), "--device", "2", "--coarse").exits(0).says("only power, clocks and temperature")
+	h.stat(app("say ran"), "--device", "1,3").exits(125).says("--device leaves that GPU out")
 	h.stat(app("say ran"), "--device", "1").exits(125).says("another profiler", "dcgmi")
 	h.stat(app("say ran"), "--device", "2", "-e", "sm_active").exits(125).says("Turing or later")
-	h.stat(app("sleep 200"), "--device", "2", "-e", "sm_active,power").exits(0).says("Turing or later").prints("- % sm_active", "300 W")
-	h.stat(app("sleep 200"), "--device", "3", "-e", "sm_active,power").exits(0).says("power is not supported on GPU 3").prints("0 % sm_active", "- W power")
-	another(t, "FAKE_PROFILER_FAILS=200").stat(app("sleep 1000 exit 4")).exits(4).says("broke down", "too low").prints("100 W")
+	h.stat(app("sleep 200"), "--device", "2", "-e", "sm_active,power").exits(0).says("Turing or later").prints("- % sm_active", "300.00 W")
+	h.stat(app("sleep 200"), "--device", "3", "-e", "sm_active,power").exits(0).says("power is not supported on GPU 3").prints("0.00 % sm_active", "- W power")
+	another(t, "FAKE_PROFILER_FAILS=200").stat(app("sleep 1000 exit 4")).exits(4).says("broke down", "too low").prints("100.00 W")
 }
 
 func TestStatRefusesBadInput(t *testing.T) {
@@ -238,6 +266,7 @@ func TestStatRefusesBadInput(t *testing.T) {
 		{"-e dram_raed", 125, "did you mean dram_read?"},
 		{"-e inst_issued,warps_launched,sm_active", 125, "would fit in 2 runs"},
 		{"-e dram__bytes_read.summ", 125, "did you mean .sum"},
+		{"-e DCGM_FI_PROF_SM_OCCUPANCY", 125, "did you mean occupancy"},
 		{"-e ,", 2, "list of events is empty"},
 		{"-e sm_active:device=1 --device 0", 125, "was not chosen"},
 		{"-e sm_active:device=9", 125, "from 0 to 1"},

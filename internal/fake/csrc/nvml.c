@@ -2,6 +2,8 @@
 // for 2.4 s, and a counter that advances every 100 ms.
 //
 //   FAKE_NVML_BROKEN=1  the driver is not loaded
+//
+// While FAKE_STATE has a file outage.CARD, that card's power and temperature cannot be read.
 #include "fake.h"
 
 #include <dirent.h>
@@ -14,7 +16,14 @@ typedef uintptr_t handle;
 
 static int card(handle h) { return (int)(h - 1); }
 static uint32_t milliwatts(handle h) { return 100000 * (uint32_t)h; }
-static bool lacks(handle h, const char *trait) { return h >= INSTANCE || card_is(card(h), "nopower") || card_is(card(h), trait); }
+
+static bool out(handle h) {
+  char path[4096];
+  state_path(path, "outage", card(h));
+  return !access(path, F_OK);
+}
+
+static bool lacks(handle h, const char *trait) { return h >= INSTANCE || out(h) || card_is(card(h), "nopower") || card_is(card(h), trait); }
 static int text(char *to, unsigned size, const char *from) { return snprintf(to, size, "%s", from) < (int)size ? 0 : INSUFFICIENT_SIZE; }
 
 int nvmlInit_v2(void) { return getenv("FAKE_NVML_BROKEN") || !card_count() ? NOT_LOADED : 0; }
@@ -43,7 +52,7 @@ int nvmlDeviceGetHandleByUUID(const char *wanted, handle *h) {
 int nvmlDeviceGetEnforcedPowerLimit(handle h, uint32_t *mw) { return lacks(h, "nopower") ? NOT_SUPPORTED : (*mw = 700000, 0); }
 int nvmlDeviceGetPowerUsage(handle h, uint32_t *mw) { return lacks(h, "nopower") ? NOT_SUPPORTED : (*mw = milliwatts(h), 0); }
 int nvmlDeviceGetClockInfo(handle h, int type, uint32_t *mhz) { return *mhz = type == 2 ? 2600 : card_is(card(h), "capped") ? 1400 : 1980, 0; }
-int nvmlDeviceGetTemperature(handle h, int sensor, uint32_t *celsius) { return sensor || card_is(card(h), "old") ? NOT_SUPPORTED : (*celsius = 55, 0); }
+int nvmlDeviceGetTemperature(handle h, int sensor, uint32_t *celsius) { return sensor || out(h) || card_is(card(h), "old") ? NOT_SUPPORTED : (*celsius = 55, 0); }
 int nvmlDeviceGetCurrentClocksThrottleReasons(handle h, uint64_t *mask) { return *mask = card_is(card(h), "capped") ? 4 : 1, 0; }
 int nvmlDeviceGetMemoryInfo(handle h, uint64_t bytes[3]) { return bytes[0] = 80ull << 30, bytes[2] = (uint64_t)h << 30, 0; }
 

@@ -8,6 +8,7 @@
 //   FAKE_PROFILER_CRASH=N     the version that this names crashes on opening a catalogue
 //   FAKE_PROFILER_SETUP_MS=N  taking the hardware takes that long
 //   FAKE_PROFILER_FAILS=N     the hardware is gone for good N ms after it was first started
+//   FAKE_PROFILER_SILENT=N    from N ms on, it gives only the junk sample after each start
 #include "fake.h"
 
 #include <math.h>
@@ -124,7 +125,7 @@ int cuptiProfilerHostGetMetricProperties(word *p) {
   EXPECT(60);
   const struct metric *m = find(AS(char *, 3));
   if (!m) return INVALID_METRIC;
-  return p[4] = (uintptr_t) "# of things counted", p[6] = (uintptr_t)(strstr(AS(char *, 3), ".pct") ? "percent" : m->unit), 0;
+  return p[4] = (uintptr_t) "# of things counted", p[6] = (uintptr_t)(strstr(AS(char *, 3), ".pct") ? "percent" : strstr(AS(char *, 3), "bytes_read.sum.per_second") ? "byte/second" : m->unit), 0;
 }
 
 int cuptiProfilerHostConfigAddMetrics(word *p) {
@@ -224,11 +225,10 @@ int cuptiPmSamplingDisable(word *p) {
   return free(AS(void *, 2)), 0;
 }
 
-static bool gone(bool starting) {
-  static uint64_t first_start;
-  if (starting && !first_start) first_start = now();
-  return first_start && getenv("FAKE_PROFILER_FAILS") && now() > first_start + (uint64_t)setting("FAKE_PROFILER_FAILS", 0) * 1000000;
-}
+static uint64_t first_start;
+
+static bool since(const char *fault) { return first_start && getenv(fault) && now() > first_start + (uint64_t)setting(fault, 0) * 1000000; }
+static bool gone(void) { return since("FAKE_PROFILER_FAILS"); }
 
 int cuptiPmSamplingSetConfig(word *p) {
   EXPECT(60);
@@ -236,7 +236,7 @@ int cuptiPmSamplingSetConfig(word *p) {
   bool by_time = (uint32_t)p[7];
   if (s->config) return 0;
   if (AS(struct config *, 4)->passes != 1 || (by_time && card_is(s->card, "a100"))) return NOT_SUPPORTED;
-  if (gone(false)) return UNKNOWN;
+  if (gone()) return UNKNOWN;
   if ((s->fd = take(s->card)) < 0) return -s->fd;
   s->config = AS(struct config *, 4);
   s->period = by_time ? p[6] : p[6] * 10 / 14;
@@ -248,7 +248,8 @@ int cuptiPmSamplingSetConfig(word *p) {
 int cuptiPmSamplingStart(word *p) {
   EXPECT(24);
   struct sampler *s = AS(struct sampler *, 2);
-  if (!s->config || s->running || gone(true)) return INVALID_OPERATION;
+  if (!s->config || s->running || gone()) return INVALID_OPERATION;
+  if (!first_start) first_start = now();
   s->running = true, s->decoded_at = now(), s->next_end = now() + s->period;
   return 0;
 }
@@ -280,10 +281,10 @@ int cuptiPmSamplingDecodeData(word *p) {
   struct sampler *s = AS(struct sampler *, 2);
   struct image *image = AS(struct image *, 3);
   uint64_t until = s->running ? now() : s->stopped_at;
-  if (gone(false)) return UNKNOWN;
+  if (gone()) return UNKNOWN;
   if ((s->overflowed |= until > s->decoded_at + s->backlog_limit)) return OVERFLOW;
   for (s->decoded_at = now(); s->next_end && s->next_end <= until; s->last_end = s->next_end, s->next_end += s->period)
-    if (image->count < image->capacity) image->samples[image->count++] = (struct sample){s->last_end, s->next_end, wall_offset + until / 300000000 % 2 * 500};
+    if (image->count < (since("FAKE_PROFILER_SILENT") ? 1 : image->capacity)) image->samples[image->count++] = (struct sample){s->last_end, s->next_end, wall_offset + until / 300000000 % 2 * 500};
   image->completed = image->count;
   for (int i = 0; i < METRICS; i++)
     if (s->config->added >> i & 1 && is_link(&metrics[i]) && card_is(s->card, "nolink")) image->completed = 0;

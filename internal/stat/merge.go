@@ -1,0 +1,40 @@
+package stat
+
+import (
+	"slices"
+	"time"
+
+	"github.com/wattwarp/wattwarp/counters"
+)
+
+// mergePatience is how far one device may fall behind before the others go on without it.
+const mergePatience = 3 * time.Second
+
+// merger puts the samples of several devices, which come with different delays, in order
+// of time.
+type merger struct {
+	interval time.Duration
+	latest   map[int]time.Time // the end of each device's newest sample
+	waiting  []counters.Sample
+}
+
+// add returns the samples before which no other is to be expected.
+func (m *merger) add(s counters.Sample) (due []counters.Sample) {
+	m.latest[s.Device.Index] = s.End
+	at := len(m.waiting)
+	for at > 0 && m.waiting[at-1].End.After(s.End) {
+		at--
+	}
+	m.waiting = slices.Insert(m.waiting, at, s)
+	// Waiting for the next sample of each would delay every row by a whole interval.
+	horizon := s.End.Add(m.interval / 2)
+	for _, end := range m.latest {
+		if next := end.Add(m.interval / 2); next.Before(horizon) && s.End.Sub(end) < m.interval+mergePatience {
+			horizon = next
+		}
+	}
+	for ; len(m.waiting) > 0 && !m.waiting[0].End.After(horizon); m.waiting = m.waiting[1:] {
+		due = append(due, m.waiting[0])
+	}
+	return due
+}
