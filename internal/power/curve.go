@@ -157,7 +157,7 @@ func (c *Curve) Edge(t int64) Edge {
 		turn += math.Abs(p.watts - near[i].watts)
 	}
 	lowest, highest := c.extremes(t-span, t+span)
-	return Edge{time: t, joules: guesses[1], blind: here.blind, blur: (highest - lowest) * seconds / 3, bias: turn * seconds / 4}
+	return Edge{time: t, joules: guesses[1], blind: here.blind, blur: (highest - lowest) * seconds / 3, bias: turn * seconds / 2}
 }
 
 // Estimate is an energy with its 90% interval.
