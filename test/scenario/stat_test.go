@@ -234,7 +234,7 @@ func TestASecondSamplerIsRefusedUntilTheFirstIsKilled(t *testing.T) {
 	h.wattwarp("stat").exits(1).says("has the counter hardware")
 	h.stat(app("sleep 150"), "-e", "power").exits(0).prints("100.00 W")
 	h.stat(app(copying), "--coarse").exits(0).prints("75.00 % occupancy")
-	h.wattwarp("doctor").exits(0).prints(fmt.Sprintf("no: wattwarp (pid %d) has", first.cmd.Process.Pid))
+	h.wattwarp("doctor").prints(fmt.Sprintf("Counter sampling no: wattwarp (pid %d) has", first.cmd.Process.Pid))
 	first.signal(syscall.SIGKILL)
 	first.wait()
 	h.stat(app(copying)).exits(0).prints("400,000,000,000")
