@@ -38,12 +38,10 @@ func openSource(d gpu.Device, names []event.Name, opts Options) (plan *event.Pla
 		}
 		return plan, source, step, err
 	}
-	// This also finds a mistyped short name, which matters more than busy or forbidden counters.
-	plan, err = event.WithoutCounters(names, nil, false)
 	if !slices.ContainsFunc(names, func(n event.Name) bool { return !n.IsSensor() }) {
+		plan, err = event.WithoutCounters(names, nil, false)
 		return plan, nil, step, err
 	}
-	typo := err
 	g, err := sampling.Find(uuid, cupti.LikelyTarget("", nil), func(string) {})
 	if err == nil {
 		step = stepFor(opts.Period, g.ByCycles())
@@ -51,8 +49,8 @@ func openSource(d gpu.Device, names []event.Name, opts Options) (plan *event.Pla
 	} else if errors.Is(err, gpu.ErrUnsupported) {
 		plan, err = event.WithoutCounters(names, fmt.Errorf("GPU %d: %w", d.Index, err), false)
 	}
-	if err != nil {
-		err = cmp.Or(typo, err)
+	if err != nil { // A typo matters more than busy or forbidden counters.
+		err = cmp.Or(event.CheckShortNames(names), err)
 	}
 	return plan, source, step, err
 }

@@ -78,8 +78,7 @@ func (t *track) wrap(err error) error {
 
 // zero needs the lock, once the track is shared.
 func (t *track) zero(at int64) {
-	now := clock.Wall()
-	t.wall, t.total, t.err = now.Other-now.Host(), emptyTally(at), nil
+	t.wall, t.total, t.err = clock.Wall().Lead(), emptyTally(at), nil
 }
 
 // start starts the track. Its samples go to out, if that is not nil, while it holds

@@ -32,11 +32,7 @@ type Device struct {
 // Devices returns the devices with these indexes, each once, or with no index all of
 // them. It initializes the driver, and creates no context.
 func Devices(indexes ...int) ([]Device, error) {
-	driver, err := cuda.Load()
-	var all []cuda.Device
-	if err == nil {
-		all, err = driver.Devices()
-	}
+	all, err := cuda.Devices()
 	if err != nil || len(all) == 0 {
 		return nil, fmt.Errorf("%w (%w); `wattwarp doctor` says more", ErrNoGPU, cmp.Or(err, errors.New("the driver sees none")))
 	}

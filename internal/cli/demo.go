@@ -16,6 +16,7 @@ import (
 	"github.com/wattwarp/wattwarp/internal/demo"
 	"github.com/wattwarp/wattwarp/internal/doctor"
 	"github.com/wattwarp/wattwarp/internal/event"
+	"github.com/wattwarp/wattwarp/internal/nv/cuda"
 	"github.com/wattwarp/wattwarp/internal/pick"
 	"github.com/wattwarp/wattwarp/internal/report"
 	"github.com/wattwarp/wattwarp/recording"
@@ -66,7 +67,7 @@ With no GPU, it reports a real recording of a PyTorch training run instead.`,
 func demoRecording(r *recorder, asked *pick.Devices) (data []byte, err error) {
 	gpus, driver := doctor.GPUs()
 	if driver.Works {
-		if gpus, err = doctor.Select(gpus, asked); err != nil {
+		if gpus, err = cuda.Select(gpus, asked); err != nil {
 			return nil, err
 		}
 	}

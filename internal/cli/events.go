@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/wattwarp/wattwarp/internal/doctor"
 	"github.com/wattwarp/wattwarp/internal/event"
+	"github.com/wattwarp/wattwarp/internal/nv/cuda"
 	"github.com/wattwarp/wattwarp/internal/nv/cupti"
 	"github.com/wattwarp/wattwarp/internal/pick"
 	"github.com/wattwarp/wattwarp/internal/sampling"
@@ -34,7 +34,7 @@ func (e *eventsFlag) counters() []event.Name {
 // checkEvents refuses, before a program runs, events that none of the GPUs that it
 // may use could record. What cannot be told yet is left to a warning later.
 func checkEvents(names []event.Name, asked *pick.Devices, target cupti.Target) error {
-	devices, _ := doctor.GPUs()
+	devices, _ := cuda.Devices()
 	var plans []*event.Plan
 	var refusal error
 	tried := map[string]bool{}
@@ -63,6 +63,5 @@ func checkEvents(names []event.Name, asked *pick.Devices, target cupti.Target) e
 	} else if refusal != nil {
 		return refusal
 	}
-	_, err := event.WithoutCounters(names, nil, false)
-	return err
+	return event.CheckShortNames(names)
 }

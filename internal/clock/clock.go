@@ -21,6 +21,9 @@ type Sync struct{ Before, Other, After int64 }
 // Host returns the best guess at the host's time of the reading.
 func (s Sync) Host() int64 { return s.Before + (s.After-s.Before)/2 }
 
+// Lead returns how far the other clock was ahead of the host's.
+func (s Sync) Lead() int64 { return s.Other - s.Host() }
+
 // Wall reads the wall clock, in Unix nanoseconds. It keeps the tightest of a
 // few tries, in case the thread was preempted.
 func Wall() Sync {

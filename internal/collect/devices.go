@@ -108,8 +108,8 @@ func (s *session) awaitOnlyDevice() {
 	deadline, found := time.Now().Add(startupPatience), make(chan []cuda.Device, 1)
 	go func() {
 		var devices []cuda.Device
-		if driver, err := cuda.Load(); err == nil && s.target.Getenv(visible) == os.Getenv(visible) {
-			devices, _ = driver.Devices()
+		if s.target.Getenv(visible) == os.Getenv(visible) {
+			devices, _ = cuda.Devices()
 		}
 		found <- devices
 	}()

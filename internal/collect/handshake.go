@@ -15,6 +15,7 @@ import (
 	"github.com/wattwarp/wattwarp/internal/clock"
 	"github.com/wattwarp/wattwarp/internal/nv/cuda"
 	"github.com/wattwarp/wattwarp/internal/nv/cupti"
+	"github.com/wattwarp/wattwarp/internal/peer"
 	"github.com/wattwarp/wattwarp/internal/ring"
 	"github.com/wattwarp/wattwarp/internal/wire"
 	"github.com/wattwarp/wattwarp/recording"
@@ -54,14 +55,7 @@ func (l link) command(kind, value uint32, text string) (*wire.Message, error) {
 
 // peer returns the process at the other end, if it is the same user's.
 func (l link) peer() (pid int, err error) {
-	raw, err := l.conn.SyscallConn()
-	if err != nil {
-		return 0, err
-	}
-	var cred *unix.Ucred
-	if cerr := raw.Control(func(fd uintptr) { cred, err = unix.GetsockoptUcred(int(fd), unix.SOL_SOCKET, unix.SO_PEERCRED) }); cerr != nil {
-		return 0, cerr
-	}
+	cred, err := peer.Of(l.conn)
 	if err != nil {
 		return 0, err
 	}
@@ -113,9 +107,8 @@ func (c *Collector) welcome(l link) (*session, error) {
 		return nil, err
 	}
 	defer memory.Close()
-	name, _ := os.ReadFile(fmt.Sprintf("/proc/%d/comm", pid))
 	process := recording.Process{
-		PID: pid, Name: cmp.Or(strings.TrimSpace(string(name)), "a process"), Rank: Rank(cupti.TargetOf(pid).Getenv), Start: start,
+		PID: pid, Name: peer.Name(pid), Rank: Rank(cupti.TargetOf(pid).Getenv), Start: start,
 	}
 	if err := l.send(wire.Welcome, uint32(len(r.Chunks)), "", unix.UnixRights(int(memory.Fd()))); err != nil {
 		return nil, errors.Join(errors.New("wattwarp was stalled for longer than the 2 s that a program waits for it"), r.Close())

@@ -86,7 +86,7 @@ func Examine(opts Options) (*Findings, error) {
 		return f, nil
 	}
 
-	devices, err := Select(devices, &opts.Devices)
+	devices, err := cuda.Select(devices, &opts.Devices)
 	if err != nil {
 		return nil, err
 	}
@@ -108,11 +108,6 @@ func Examine(opts Options) (*Findings, error) {
 		f.Recording = works("")
 	}
 	return f, nil
-}
-
-// Select returns the devices that were asked for.
-func Select(devices []cuda.Device, asked *pick.Devices) ([]cuda.Device, error) {
-	return pick.Select(asked, devices, func(d cuda.Device) pick.Device { return pick.Device{Index: d.Index, UUID: "GPU-" + d.UUID} })
 }
 
 // GPUs returns the visible devices, or the check that says why there are none.

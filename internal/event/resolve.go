@@ -26,16 +26,28 @@ func named(n Name) (e Event, short *Short) {
 	return e, short
 }
 
+// CheckShortNames finds the typos that can be told with no catalogue: names that are
+// neither short ones nor in the form of a metric.
+func CheckShortNames(names []Name) error {
+	for _, n := range names {
+		if findShort(n.Text) == nil && !strings.Contains(n.Text, "__") {
+			return (*Catalog)(nil).unknown(n.Text)
+		}
+	}
+	return nil
+}
+
 // WithoutCounters plans for a GPU whose counters cannot be had, for that reason. The
 // sensors remain, and with coarse so do the events that the driver's GPM metrics give.
 func WithoutCounters(names []Name, reason error, coarse bool) (*Plan, error) {
+	if err := CheckShortNames(names); err != nil {
+		return nil, err
+	}
 	p := new(Plan)
 	for _, n := range names {
 		e, short := named(n)
 		var f formula
 		switch {
-		case short == nil && !strings.Contains(n.Text, "__"):
-			return nil, (*Catalog)(nil).unknown(n.Text)
 		case e.Sensor != 0:
 		case short == nil || !coarse || len(short.coarse) == 0:
 			e.Err = reason

@@ -105,7 +105,7 @@ func chooseDevice(devices []cuda.Device, q Query) (none cuda.Device, err error) 
 			return none, err
 		}
 	}
-	chosen, err := pick.Select(&asked, devices, func(d cuda.Device) pick.Device { return pick.Device{Index: d.Index, UUID: "GPU-" + d.UUID} })
+	chosen, err := cuda.Select(devices, &asked)
 	if err != nil {
 		return none, err
 	}

@@ -15,6 +15,7 @@ import (
 
 	"github.com/wattwarp/wattwarp/internal/names"
 	"github.com/wattwarp/wattwarp/internal/nv/cupti"
+	"github.com/wattwarp/wattwarp/internal/peer"
 )
 
 // The driver lets one owner at a time have a device's counters, and does not say who
@@ -45,16 +46,7 @@ func (e *BusyError) Error() string {
 }
 
 func heldBy(pid int) error {
-	err := &BusyError{PID: pid, Program: programOf(strconv.Itoa(pid))}
-	if err.Program == "" {
-		err.Program = "a process"
-	}
-	return &Error{err, "wait for it to end, or choose another GPU"}
-}
-
-func programOf(pid string) string {
-	name, _ := os.ReadFile("/proc/" + pid + "/comm")
-	return strings.TrimSpace(string(name))
+	return &Error{&BusyError{PID: pid, Program: peer.Name(pid)}, "wait for it to end, or choose another GPU"}
 }
 
 type claim struct {
@@ -96,20 +88,13 @@ func hangUp(listener *net.UnixListener) {
 	}
 }
 
-func ownerOf(address *net.UnixAddr) (owner *unix.Ucred, err error) {
+func ownerOf(address *net.UnixAddr) (*unix.Ucred, error) {
 	conn, err := net.DialUnix("unix", nil, address)
 	if err != nil {
 		return nil, err
 	}
 	defer conn.Close()
-	raw, err := conn.SyscallConn()
-	if err != nil {
-		return nil, err
-	}
-	if err := raw.Control(func(fd uintptr) { owner, err = unix.GetsockoptUcred(int(fd), unix.SOL_SOCKET, unix.SO_PEERCRED) }); err != nil {
-		return nil, err
-	}
-	return owner, err
+	return peer.Of(conn)
 }
 
 func (c *claim) release() {
@@ -130,8 +115,9 @@ func (c *claim) nameHolder(err error) error {
 	busy := new(BusyError)
 	folders, _ := filepath.Glob("/proc/[0-9]*") // The pattern is valid.
 	for _, folder := range folders {
-		if pid := filepath.Base(folder); len(busy.suspects) < 3 && slices.Contains(profilers, programOf(pid)) {
-			busy.suspects = append(busy.suspects, fmt.Sprintf("%s (pid %s)", programOf(pid), pid))
+		pid, _ := strconv.Atoi(filepath.Base(folder))
+		if name := peer.Name(pid); len(busy.suspects) < 3 && slices.Contains(profilers, name) {
+			busy.suspects = append(busy.suspects, fmt.Sprintf("%s (pid %d)", name, pid))
 		}
 	}
 	return busy

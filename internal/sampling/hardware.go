@@ -153,7 +153,7 @@ func (h *hardware) decode() error {
 		return err
 	}
 	wall := clock.Wall()
-	b := batch{asked: h.decodedAt, answered: wall.After, offset: wall.Host() - wall.Other, whole: n < h.capacity}
+	b := batch{asked: h.decodedAt, answered: wall.After, offset: -wall.Lead(), whole: n < h.capacity}
 	for ; h.taken < n; h.taken++ {
 		r := raw{opensImage: h.taken == 0}
 		if r.start, r.end, err = h.sampler.Span(h.image, h.taken); err != nil {

@@ -57,8 +57,7 @@ type line struct {
 }
 
 func newLine(plan *event.Plan, longest int64) *line {
-	wall := clock.Wall()
-	l := &line{witness: plan.Witness, longest: longest, offset: wall.Host() - wall.Other}
+	l := &line{witness: plan.Witness, longest: longest, offset: -clock.Wall().Lead()}
 	for _, t := range plan.Terms {
 		l.fragile = append(l.fragile, t.InsideSMs())
 	}

@@ -58,8 +58,7 @@ type mpower struct {
 }
 
 func newMPower(w *Writer) *mpower {
-	now := clock.Wall()
-	return &mpower{Writer: w, wall: now.Other - now.Host()}
+	return &mpower{Writer: w, wall: clock.Wall().Lead()}
 }
 
 // writeLabels writes those up to a time on the wall clock, so that the lines are in order.

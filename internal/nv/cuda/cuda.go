@@ -8,6 +8,7 @@ import (
 	"unsafe"
 
 	"github.com/wattwarp/wattwarp/internal/dl"
+	"github.com/wattwarp/wattwarp/internal/pick"
 )
 
 const (
@@ -106,6 +107,20 @@ func (d *Driver) Devices() ([]Device, error) {
 		}
 	}
 	return devices, nil
+}
+
+// Devices loads the driver and lists its devices.
+func Devices() ([]Device, error) {
+	driver, err := Load()
+	if err != nil {
+		return nil, err
+	}
+	return driver.Devices()
+}
+
+// Select returns the devices that were asked for, and an error if some are not there.
+func Select(devices []Device, asked *pick.Devices) ([]Device, error) {
+	return pick.Select(asked, devices, func(d Device) pick.Device { return pick.Device{Index: d.Index, UUID: "GPU-" + d.UUID} })
 }
 
 func (d *Driver) device(index int) (Device, error) {
