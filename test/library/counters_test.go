@@ -56,7 +56,7 @@ func TestDevices(t *testing.T) {
 
 func TestTheLifeOfASet(t *testing.T) {
 	t.Parallel()
-	a, b := card(), card()
+	a, b := card(t), card(t)
 	set := open(t, "dram_read, occupancy, energy", on(a, b))
 	copyOn(t, a, 7)
 	equal(t, "before the start", gigabytes(t, set.Read), "[0][0]")
@@ -91,7 +91,7 @@ func TestTheLifeOfASet(t *testing.T) {
 
 func TestAStreamWithLabels(t *testing.T) {
 	t.Parallel()
-	device := card()
+	device := card(t)
 	set := open(t, "dram_read,power", counters.Options{Devices: []int{device}, Period: 20 * time.Millisecond})
 	set.Label("too early")
 	samples, err := set.Stream()
@@ -122,7 +122,7 @@ func TestAStreamWithLabels(t *testing.T) {
 
 func TestASlowReceiverLosesNothing(t *testing.T) {
 	t.Parallel()
-	device := card()
+	device := card(t)
 	set := open(t, "energy", counters.Options{Devices: []int{device}, Period: time.Millisecond})
 	samples, err := set.Stream()
 	must(t, err)
@@ -143,7 +143,7 @@ func TestASlowReceiverLosesNothing(t *testing.T) {
 
 func TestASensorOutageCostsOnlyItsOwnTime(t *testing.T) {
 	t.Parallel()
-	device := card()
+	device := card(t)
 	set := open(t, "energy,power,temperature", on(device))
 	must(t, set.Start())
 	must(t, set.Sync())
@@ -162,7 +162,7 @@ func TestASensorOutageCostsOnlyItsOwnTime(t *testing.T) {
 
 func TestMixedGenerations(t *testing.T) {
 	t.Parallel()
-	devices := []int{card(), old, a100, noPower}
+	devices := []int{card(t), old, a100, noPower}
 	set := open(t, "dram_read,power", on(devices...))
 	must(t, set.Start())
 	for _, d := range devices {
@@ -206,7 +206,7 @@ func busy(t *testing.T, err error) *gpu.BusyError {
 
 func TestTakingDevicesIsAllOrNothing(t *testing.T) {
 	t.Parallel()
-	const low, middle, high = 32, 39, 40
+	low, middle, high := card(t), card(t), card(t)
 	open(t, "sm_active", on(middle))
 	open(t, "power", on(middle))
 	_, err := counters.Open("sm_active", on(low, middle, high))
@@ -220,7 +220,7 @@ func TestTakingDevicesIsAllOrNothing(t *testing.T) {
 
 func TestAHolderThatWasKilled(t *testing.T) {
 	t.Parallel()
-	device := card()
+	device := card(t)
 	holder := exec.Command(os.Args[0])
 	holder.Env = append(os.Environ(), fmt.Sprint("HOLD=sm_active:device=", device))
 	_, err := holder.StdinPipe()
@@ -240,7 +240,7 @@ func TestAHolderThatWasKilled(t *testing.T) {
 // It runs alone: a child that another test is starting has, for a moment, a copy of
 // every descriptor.
 func TestRivalsNeverShareADevice(t *testing.T) {
-	cards := []int{card(), card(), card()}
+	cards := []int{card(t), card(t), card(t)}
 	var holders [3]atomic.Int32
 	var wins atomic.Int32
 	var all sync.WaitGroup
@@ -274,8 +274,8 @@ func TestRivalsNeverShareADevice(t *testing.T) {
 
 func TestASetIsSafeForConcurrentUse(t *testing.T) {
 	t.Parallel()
-	device := card()
-	set := open(t, "", counters.Options{Devices: []int{device, card()}, Period: time.Millisecond})
+	device := card(t)
+	set := open(t, "", counters.Options{Devices: []int{device, card(t)}, Period: time.Millisecond})
 	var all sync.WaitGroup
 	for _, use := range []func(){
 		func() { _ = set.Start() }, func() { _, _ = set.Stop() }, func() { _ = set.Reset() }, func() { _ = set.Sync() },

@@ -31,7 +31,8 @@ func result(t *testing.T, w *energy.Window, watts float64) energy.Result {
 
 func TestNestedWindows(t *testing.T) {
 	t.Parallel()
-	m, both := meter(t, 40, 33), watts(40)+watts(33)
+	a, b := card(t), card(t)
+	m, both := meter(t, b, a), watts(a)+watts(b)
 	outer := m.Begin("train")
 	step := outer.Begin("step")
 	time.Sleep(150 * time.Millisecond)
@@ -69,7 +70,8 @@ func TestEachCardIsMeteredByItsBestSensor(t *testing.T) {
 
 func TestAMeterIsSafeForConcurrentUse(t *testing.T) {
 	t.Parallel()
-	m := meter(t, 50)
+	device := card(t)
+	m := meter(t, device)
 	outer := m.Begin("outer")
 	var all sync.WaitGroup
 	for i := range 8 {
@@ -84,7 +86,7 @@ func TestAMeterIsSafeForConcurrentUse(t *testing.T) {
 	}
 	all.Wait()
 	must(t, m.Close())
-	result(t, outer, watts(50))
+	result(t, outer, watts(device))
 	_, err := m.Begin("late").Result()
 	fails(t, err, "closed")
 }

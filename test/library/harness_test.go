@@ -18,7 +18,7 @@ import (
 	"github.com/wattwarp/wattwarp/internal/fake"
 )
 
-// The host's cards. The rest, up to 64, are H100s, of which each test takes its own.
+// The host's cards. Those from firstPlain on are H100s, which a test must get from card.
 const (
 	old = iota
 	a100
@@ -28,15 +28,27 @@ const (
 	onlyCounter
 	onlyInstant
 	firstPlain
+	hostCards = 64
 )
 
 var (
-	traits = slices.Concat([]string{"old", "a100", "forbidden", "held", "nopower", "nosamples", "nosamples+nocounter"}, slices.Repeat([]string{"h100"}, 64-firstPlain))
-	taken  atomic.Int32
+	traits = slices.Concat([]string{"old", "a100", "forbidden", "held", "nopower", "nosamples", "nosamples+nocounter"}, slices.Repeat([]string{"h100"}, hostCards-firstPlain))
+	lent   [hostCards]atomic.Bool
 )
 
-// card returns an H100 that no other test has, from 41 on.
-func card() int { return 41 + int(taken.Add(1))%23 }
+// card lends the test an H100 that no other has until it ends. Its number is above 31,
+// and the card 32 places before it is an H100 that goes with it.
+func card(t *testing.T) int {
+	t.Helper()
+	for i := 32 + firstPlain; i < hostCards; i++ {
+		if lent[i].CompareAndSwap(false, true) {
+			t.Cleanup(func() { lent[i].Store(false) })
+			return i
+		}
+	}
+	t.Fatal("the host has too few cards for the tests that run at once")
+	return 0
+}
 
 func watts(card int) float64 { return float64(100 * (card + 1)) }
 
