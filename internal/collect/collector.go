@@ -89,7 +89,7 @@ func Start(listener *net.UnixListener, out io.Writer, run recording.Run, opts Op
 	run.Start, run.BufferBytes = clock.Now(), ring.Fit(opts.BufferBytes)
 	c := newCollector(out, run, opts)
 	if c.listener = listener; opts.Label == nil {
-		c.sensors = startSensors()
+		c.sensors = startSensors(startInbox(c.locked))
 	}
 	c.flush()
 	c.loops.Go(c.accept)

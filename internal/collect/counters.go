@@ -59,7 +59,7 @@ func (s *session) watchCounters(d *device, names []event.Name, waits time.Durati
 	}
 	c.sensors.watchers.Go(func() {
 		plan, source, since, kind := w.open(names, target)
-		c.locked(func() {
+		c.sensors.inbox.post(func() {
 			c.samplerLive(d)
 			if w.none = source == nil; w.none {
 				return
@@ -70,7 +70,7 @@ func (s *session) watchCounters(d *device, names []event.Name, waits time.Durati
 			w.live, w.end = true, since
 		})
 		if source != nil {
-			w.sample(source)
+			w.sample(source, since)
 			_ = source.Close() // The process is about to end, which frees it too.
 		}
 	})
@@ -187,31 +187,34 @@ func (w *counterWatch) store(samples []sampling.Sample) {
 	}
 }
 
-func (w *counterWatch) sample(source sampling.Source) {
+// sample reads a source whose samples begin at end, until the recording is over.
+func (w *counterWatch) sample(source sampling.Source, end int64) {
 	s := w.c.sensors
-	drain := func() (end int64, ok bool) {
+	drain := func() (ok bool) {
 		samples, err := source.Drain()
-		w.c.locked(func() {
+		if len(samples) > 0 {
+			end = samples[len(samples)-1].End
+		}
+		s.inbox.post(func() {
 			if w.store(samples); err != nil {
 				w.c.note(fmt.Sprintf("on GPU %d, %v", w.index, err))
 			}
-			end = w.end
 		})
-		return end, err == nil
+		return err == nil
 	}
 	for stopping := false; !stopping; {
 		select {
 		case <-s.stop:
 			stopping = true
 		case <-time.After(counterDrain):
-			if _, ok := drain(); !ok {
+			if !drain() {
 				return
 			}
 		}
 	}
 	source.EndAt(s.end)
 	for deadline := clock.Now() + lastSamplePatience; clock.Now() < deadline; time.Sleep(counterPeriod / 2) {
-		if end, ok := drain(); !ok || end >= s.end {
+		if !drain() || end >= s.end {
 			return
 		}
 	}

@@ -25,14 +25,15 @@ type sensors struct {
 	// and by then its start-up would be beyond measuring.
 	baseline map[string]recording.Energy
 
+	inbox    *inbox
 	stop     chan struct{}
 	end      int64
 	watchers sync.WaitGroup
 }
 
 // startSensors loads NVML while the program starts.
-func startSensors() *sensors {
-	s := &sensors{loaded: make(chan struct{}), stop: make(chan struct{}), baseline: map[string]recording.Energy{}}
+func startSensors(in *inbox) *sensors {
+	s := &sensors{inbox: in, loaded: make(chan struct{}), stop: make(chan struct{}), baseline: map[string]recording.Energy{}}
 	go func() {
 		defer close(s.loaded)
 		if s.nvml, s.err = nvml.Load(); s.err != nil {
@@ -54,7 +55,7 @@ func (s *sensors) watch(c *Collector, d *device) {
 	s.watchers.Go(func() {
 		card, err := s.open(c, d)
 		if err != nil {
-			c.locked(func() {
+			s.inbox.post(func() {
 				c.note(fmt.Sprintf("GPU %d has no power figures: %v. Run `wattwarp doctor`", d.info.Index, err))
 				c.samplerLive(d)
 			})
@@ -77,7 +78,7 @@ func (s *sensors) open(c *Collector, d *device) (nvml.Card, error) {
 	limit, _ := card.PowerLimitMilliwatts()
 	_, memory, _ := card.Memory()
 	driver, _ := s.nvml.DriverVersion()
-	c.locked(func() {
+	s.inbox.post(func() {
 		d.info.PowerLimitMilliwatts, d.info.MemoryBytes, d.info.Driver = limit, memory, driver
 		if mig {
 			d.info.UUID, d.info.Card = "MIG-"+d.uuid, uuid
@@ -95,8 +96,8 @@ func (s *sensors) sample(c *Collector, d *device, sampler *power.Sampler) {
 	others, hasCounter, live := int32(-1), false, false
 	poll := func(all bool) {
 		r := sampler.Poll(all)
-		hasCounter = hasCounter || len(r.Energy) > 0
-		c.locked(func() {
+		err := sampler.Err()
+		s.inbox.post(func() {
 			if r.Listed {
 				others = c.others(d, r.Processes)
 			}
@@ -108,7 +109,7 @@ func (s *sensors) sample(c *Collector, d *device, sampler *power.Sampler) {
 			for _, e := range r.Energy {
 				c.w.Energy.Append(e)
 			}
-			if err := sampler.Err(); err != nil && !hasCounter {
+			if hasCounter = hasCounter || len(r.Energy) > 0; err != nil && !hasCounter {
 				c.note(fmt.Sprintf("the power of GPU %d cannot be read (%v)", d.info.Index, err))
 			}
 			if !live {
@@ -131,7 +132,7 @@ func (s *sensors) sample(c *Collector, d *device, sampler *power.Sampler) {
 	}
 }
 
-// finish stops the samplers once they have covered the time up to end.
+// finish stops the samplers once they have covered the time up to end, and stores what they read.
 func (s *sensors) finish(end int64) {
 	s.end = end
 	close(s.stop)
@@ -144,4 +145,5 @@ func (s *sensors) finish(end int64) {
 	case <-done:
 	case <-time.After(sensorPatience):
 	}
+	s.inbox.close()
 }

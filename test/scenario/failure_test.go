@@ -1,13 +1,17 @@
 package scenario
 
 import (
+	"errors"
 	"fmt"
+	"io"
 	"os"
 	"regexp"
 	"slices"
 	"strings"
 	"syscall"
 	"testing"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/wattwarp/wattwarp/internal/report"
 	"github.com/wattwarp/wattwarp/recording"
@@ -166,4 +170,41 @@ func TestAFullDiskDoesNotHarmTheProgram(t *testing.T) {
 		equal(t, "complete", r.Complete, false)
 		between(t, "kernels", r.kernel("k").Launches, 1, 499_999)
 	})
+}
+
+// The output is a pipe that stays full for longer than the hardware and the driver keep their samples.
+func TestAStalledDiskCostsNoSamples(t *testing.T) {
+	h := newHost(t)
+	h.must(syscall.Mkfifo(h.path("disk"), 0o600))
+	disk, err := os.OpenFile(h.path("disk"), os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	h.must(err)
+	defer disk.Close()
+	room, err := unix.FcntlInt(disk.Fd(), unix.F_SETPIPE_SZ, 4096)
+	h.must(err)
+	keptOpen, err := os.OpenFile(h.path("disk"), os.O_WRONLY, 0)
+	h.must(err)
+	var content output
+	copied := make(chan error, 1)
+	go func() {
+		_, err := io.Copy(&content, disk)
+		copied <- err
+	}()
+
+	p := h.startRecord(app("device 0 say ready await go numbered 20000 sync sleep 2000 "+copying+"sleep 3500 say ended"), "-o", "disk").awaitOutput("ready")
+	content.mu.Lock()
+	before := content.b.Len()
+	h.write("go", "")
+	p.awaitOutput("ended")
+	content.mu.Unlock()
+	p.wait().exits(0)
+	h.must(errors.Join(keptOpen.Close(), <-copied))
+	equal(t, "more came than the pipe holds", len(content.String())-before > 3*room, true)
+
+	h.write("run.ww", content.String())
+	equal(t, "bytes", h.report().clean().counter(0, "dram_read"), 400e9)
+	power, longest := rows[recording.Power](h, h.open()), int64(0)
+	for i := 1; i < len(power); i++ {
+		longest = max(longest, power[i].Time-power[i-1].Time)
+	}
+	between(t, "the longest gap between power samples", longest, 10e6, 30e6)
 }
