@@ -53,7 +53,7 @@ func openSensors(d gpu.Device, plan *event.Plan) *sensors {
 			continue
 		}
 		var err error
-		if s.card, err = nvml.FindCard(cuda.BareUUID(d.UUID)); err == nil {
+		if s.card, _, err = nvml.FindCard(cuda.BareUUID(d.UUID)); err == nil {
 			err = s.try(e.Sensor)
 		}
 		if err != nil {

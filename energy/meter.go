@@ -58,7 +58,7 @@ func Open(devices ...int) (*Meter, error) {
 	m := &Meter{done: make(chan struct{})}
 	for _, d := range chosen {
 		c := &card{device: d}
-		if c.Card, err = nvml.FindCard(cuda.BareUUID(d.UUID)); err == nil {
+		if c.Card, _, err = nvml.FindCard(cuda.BareUUID(d.UUID)); err == nil {
 			c.Gauge, err = power.NewGauge(c.Card)
 		}
 		if err != nil {

@@ -49,10 +49,8 @@ func Devices(indexes ...int) ([]Device, error) {
 			continue
 		}
 		d, prefix := all[index], "GPU-"
-		if sensors, err := nvml.Load(); err == nil {
-			if _, mig, _ := sensors.Find(d.UUID); mig {
-				prefix = "MIG-"
-			}
+		if _, mig, _ := nvml.FindCard(d.UUID); mig {
+			prefix = "MIG-"
 		}
 		devices = append(devices, Device{index, prefix + d.UUID, d.Name, d.Major, d.Minor, d.Multiprocessors})
 	}
@@ -69,7 +67,7 @@ func (d Device) CanSample() error {
 
 // CanMeasurePower returns nil if the device's card has a power sensor, or else why not.
 func (d Device) CanMeasurePower() error {
-	card, err := nvml.FindCard(cuda.BareUUID(d.UUID))
+	card, _, err := nvml.FindCard(cuda.BareUUID(d.UUID))
 	if err == nil {
 		_, err = power.NewGauge(card)
 	}

@@ -38,22 +38,20 @@ func On(names []Name, device int) (kept []Name) {
 	return kept
 }
 
-// Parse reads lists of names, separated by commas.
-func Parse(lists ...string) (names []Name, err error) {
-	for _, list := range lists {
-		for text := range strings.SplitSeq(list, ",") {
-			if text = strings.TrimSpace(text); text == "" {
-				continue
-			}
-			if len(text) > maxName {
-				return nil, fmt.Errorf("%.40q… is too long for the name of an event; separate names with commas", text)
-			}
-			n, err := parseOne(strings.ToLower(text))
-			if err != nil {
-				return nil, fmt.Errorf("event %q: %w", text, err)
-			}
-			names = append(names, n)
+// Parse reads a list of names, separated by commas.
+func Parse(list string) (names []Name, err error) {
+	for text := range strings.SplitSeq(list, ",") {
+		if text = strings.TrimSpace(text); text == "" {
+			continue
 		}
+		if len(text) > maxName {
+			return nil, fmt.Errorf("%.40q… is too long for the name of an event; separate names with commas", text)
+		}
+		n, err := parseOne(strings.ToLower(text))
+		if err != nil {
+			return nil, fmt.Errorf("event %q: %w", text, err)
+		}
+		names = append(names, n)
 	}
 	if len(names) == 0 {
 		return nil, errors.New("the list of events is empty; name some, such as sm_active,dram_read,power")

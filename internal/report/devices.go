@@ -161,7 +161,7 @@ func (b *builder) describeEnergy(d *Device, m *meter) {
 	if m.sampled.ns > 0 {
 		d.SampledEnergyJ, d.PeakPowerW = milli(m.sampled.joules), milli(max(m.highest, energy.watts()))
 	}
-	if m.counted.ns >= resolutionPolled && m.counted.joules > 0 {
+	if m.counted.counterResolves() {
 		d.CounterEnergyJ = milli(m.counted.joules)
 	}
 	if m.contradicted {

@@ -35,6 +35,10 @@ func (i *integral) add(watts float64, ns int64) {
 
 func (i integral) watts() float64 { return i.joules * 1e9 / float64(i.ns) }
 
+// counterResolves reports whether an integral of the energy counter has moved, over
+// enough time to be believed.
+func (i integral) counterResolves() bool { return i.ns >= resolutionPolled && i.joules > 0 }
+
 // meter works out one device's energy over a span. It takes all the counter's
 // readings, then all the power readings, and is then finished.
 type meter struct {
@@ -114,7 +118,7 @@ func (m *meter) finish() {
 			byCounter.add(watts, step.Len())
 		}
 	}
-	if byCounter.ns >= resolutionPolled && byCounter.joules > 0 {
+	if byCounter.counterResolves() {
 		// The stale ends of each stretch can be worth a whole period at full power.
 		gap, slack := bySamples.joules-byCounter.joules, stretches*m.runHighest*counterPeriod/1e9
 		m.difference, m.contradicted = gap/byCounter.joules, max(gap, -gap) > maxDisagreement*byCounter.joules+slack
@@ -127,7 +131,7 @@ func (m *meter) finish() {
 // power sees only moments, so it yields to the counter, and so do samples that
 // the counter contradicts.
 func (m *meter) best() (energy integral, source string, ok bool) {
-	hasCounter := m.counted.ns >= resolutionPolled && m.counted.joules > 0
+	hasCounter := m.counted.counterResolves()
 	switch {
 	case m.worst == recording.PowerSamples && m.sampled.ns >= resolutionSamples && (!m.contradicted || !hasCounter):
 		if m.filled.ns < counterPeriod || m.filled.joules <= 0 {

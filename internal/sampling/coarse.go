@@ -76,11 +76,7 @@ func HasGPM(uuid string) bool {
 }
 
 func startGPM(uuid string) *nvml.GPM {
-	sensors, err := nvml.Load()
-	if err != nil {
-		return nil
-	}
-	card, mig, err := sensors.Find(uuid)
+	card, mig, err := nvml.FindCard(uuid)
 	if err != nil || mig {
 		return nil
 	}

@@ -129,11 +129,10 @@ func (l *Library) Find(uuid string) (card Card, mig bool, err error) {
 }
 
 // FindCard loads NVML and finds a card, as [Library.Find] does.
-func FindCard(uuid string) (Card, error) {
+func FindCard(uuid string) (card Card, mig bool, err error) {
 	l, err := Load()
 	if err != nil {
-		return Card{}, err
+		return Card{}, false, err
 	}
-	card, _, err := l.Find(uuid)
-	return card, err
+	return l.Find(uuid)
 }
