@@ -20,6 +20,9 @@ type CounterSource uint8
 const (
 	CountersSampled CounterSource = 1 // CUPTI's PM sampling
 	CountersGPM     CounterSource = 2 // the driver's coarser GPM metrics
+	// CountersBursts is PM sampling that is continuous at first and then comes in short
+	// bursts. The time between those is no [Hole]. The device may have GPM series too.
+	CountersBursts CounterSource = 3
 )
 
 // Metric is an event that was sampled on one device. Over any span, its value is
@@ -47,7 +50,7 @@ const (
 
 // Count is what one series counted in one sample. Fractions are carried over to the
 // next. The counts of one series are in order of time, and the series of one device
-// have the same samples.
+// and source have the same samples.
 type Count struct {
 	_        struct{} `ww:"26"`
 	Duration int64    `ww:"1,duration"`
@@ -76,3 +79,13 @@ const (
 	// estimated from the samples on either side.
 	HoleMended HoleKind = 3
 )
+
+// Hold is a moment at which wattwarp took a device's counter hardware, or gave it up.
+// A card draws more power while that is held. The rows of one device are in order of time.
+type Hold struct {
+	_      struct{} `ww:"28"`
+	Time   int64    `ww:"1,time"`
+	Device DeviceID `ww:"2"`
+	// Taken is 1, or 0 if it was given up.
+	Taken uint8 `ww:"3"`
+}

@@ -129,7 +129,7 @@ func TestTheSpecificationIsComplete(t *testing.T) {
 		specified[recording.Work], specified[recording.Call], specified[recording.Marker], specified[recording.Overhead],
 		specified[recording.ContextEvent], specified[recording.Loss], specified[recording.Clock],
 		specified[recording.Power], specified[recording.Energy], specified[recording.Status],
-		specified[recording.Series], specified[recording.Metric], specified[recording.Count], specified[recording.Hole],
+		specified[recording.Series], specified[recording.Metric], specified[recording.Count], specified[recording.Hole], specified[recording.Hold],
 	} {
 		check(t, string(text))
 	}

@@ -75,7 +75,20 @@ type Device struct {
 	Multiprocessors      int    `json:"multiprocessors"`
 	MemoryBytes          uint64 `json:"memory_bytes"`
 	PowerLimitMilliwatts uint32 `json:"power_limit_mw"`
-	Driver               string `json:"driver"`
+	// RatedMilliwatts is the card's default power limit.
+	RatedMilliwatts uint32 `json:"rated_mw"`
+	MaxSMClockMHz   uint32 `json:"max_sm_clock_mhz"`
+	Driver          string `json:"driver"`
+	// Calibration is the card's, if it had been calibrated.
+	Calibration *Calibration `json:"calibration,omitempty"`
+}
+
+// Calibration is what `wattwarp calibrate` found a card to draw.
+type Calibration struct {
+	// Watts is the power of "issue", "tensor", "dram" and "l2" in full use at the fastest clock.
+	Watts map[string]float64 `json:"watts"`
+	// Scatter is the share by which a load differed from the sum of those, as a standard deviation.
+	Scatter float64 `json:"scatter"`
 }
 
 // Note is something that went wrong while recording, in words for the user.

@@ -2,7 +2,7 @@ package recording
 
 // Row is any type that a recording has a table of.
 type Row interface {
-	Work | Call | Marker | Overhead | ContextEvent | Loss | Clock | Power | Energy | Status | Count | Hole
+	Work | Call | Marker | Overhead | ContextEvent | Loss | Clock | Power | Energy | Status | Count | Hole | Hold
 }
 
 // Work is one kernel, copy, memset or whole graph that ran on a GPU.

@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/wattwarp/wattwarp/internal/capture"
+	"github.com/wattwarp/wattwarp/internal/demo"
 	"github.com/wattwarp/wattwarp/internal/names"
 )
 
@@ -76,7 +77,8 @@ func newRoot() *cobra.Command {
 	}
 	wrapped := fmt.Sprintf(".FlagUsagesWrapped %d", newPage(os.Stdout).Width)
 	root.SetUsageTemplate(strings.ReplaceAll(root.UsageTemplate(), ".FlagUsages", wrapped))
-	root.AddCommand(newRecord(), newReport(), newStat(), newList(), newDoctor(), newDemo(), newProbe(), newListAnswer(), newWorkload())
+	root.AddCommand(newRecord(), newReport(), newStat(), newList(), newDoctor(), newDemo(), newCalibrate(), newProbe(), newListAnswer(),
+		newWorkload(workloadCommand, demo.Run), newWorkload(calibrationCommand, demo.Calibrate))
 	return root
 }
 

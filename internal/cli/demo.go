@@ -22,7 +22,7 @@ import (
 	"github.com/wattwarp/wattwarp/recording"
 )
 
-const workloadCommand = "__workload"
+const workloadCommand, calibrationCommand = "__workload", "__calibration"
 
 func newDemo() *cobra.Command {
 	cmd := &cobra.Command{
@@ -84,17 +84,19 @@ func demoRecording(r *recorder, asked *pick.Devices) (data []byte, err error) {
 	}
 	if data = demo.Recording; !driver.Works {
 		say("there is no GPU to run on (%s), so this is a real recording that comes with wattwarp", driver.Reason)
-	} else if data, err = recordWorkload(r.Options, gpus[0].Index); err != nil {
-		return nil, err
+	} else {
+		say("recording the built-in workload on GPU %d", gpus[0].Index)
+		if data, err = recordWorkload(r.Options, workloadCommand, gpus[0].Index); err != nil {
+			return nil, err
+		}
 	}
 	_, err = save.Write(data)
 	return data, err
 }
 
-func recordWorkload(opts capture.Options, device int) ([]byte, error) {
-	say("recording the built-in workload on GPU %d", device)
+func recordWorkload(opts capture.Options, command string, device int) ([]byte, error) {
 	opts.Counters = event.Default()
-	opts.Command, opts.Shown = self(workloadCommand, strconv.Itoa(device)), []string{"wattwarp", "demo"}
+	opts.Command, opts.Shown = self(command, strconv.Itoa(device)), []string{"wattwarp", "demo"}
 	opts.Warn = func(string) {} // The report has them.
 	var file bytes.Buffer
 	result, err := capture.Run(opts, func() (io.Writer, error) { return &file, nil })
@@ -104,12 +106,12 @@ func recordWorkload(opts capture.Options, device int) ([]byte, error) {
 	return file.Bytes(), err
 }
 
-func newWorkload() *cobra.Command {
-	return hidden(workloadCommand, func(args []string) error {
+func newWorkload(name string, run func(device int) error) *cobra.Command {
+	return hidden(name, func(args []string) error {
 		device, err := strconv.Atoi(strings.Join(args, " "))
 		if err != nil {
 			return errors.New("want a device number")
 		}
-		return demo.Run(device)
+		return run(device)
 	})
 }

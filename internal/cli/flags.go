@@ -89,3 +89,14 @@ func bufferFlag(value *int64) *parsed {
 		return err
 	}}
 }
+
+// counterIntervalFlag takes a period of counter sampling. One core cannot keep up with a shorter one,
+// and a program would wait too long for the first sample of a longer one.
+func counterIntervalFlag(value *time.Duration) *parsed {
+	return &parsed{kind: "duration", parse: func(text string) (err error) {
+		if *value, err = time.ParseDuration(strings.ReplaceAll(text, " ", "")); err != nil || *value < 100*time.Microsecond || *value > 100*time.Millisecond {
+			return errors.New("give a time with its unit, from 100us to 100ms")
+		}
+		return nil
+	}}
+}

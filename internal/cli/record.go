@@ -139,6 +139,7 @@ to stderr, and wattwarp exits as the command did. Its own failures exit 125, or
 	choiceFlag(cmd, &graphs, "graphs", "record each kernel in a graph, or each launch as a whole, which is faster", "nodes", "whole")
 	flags.Var(bufferFlag(&r.BufferBytes), "buffer-size", "how far each process may run ahead of wattwarp; memory is used only as needed")
 	flags.VarP(&events, "events", "e", "sample these counters and not the usual ones; see wattwarp list")
+	flags.Var(counterIntervalFlag(&r.CounterInterval), "counter-interval", "sample counters continuously at this period, from 100us to 100ms, and not in bursts")
 	flags.BoolVar(&noCounters, "no-counters", false, "leave the counter hardware to another profiler")
 	flags.BoolVar(&r.NoTrace, "no-trace", false, "leave CUPTI to another profiler, and record only power, counters and ranges")
 	choiceFlag(cmd, &peek, "peek", "read finished records from buffers that CUPTI holds back; auto is on for the CUPTI versions tried", "auto", "on", "off")
@@ -177,6 +178,8 @@ func (r *recorder) chooseCounters(events *eventsFlag, none bool) error {
 	switch {
 	case none && len(events.names) > 0:
 		return usageError("-e names counters and --no-counters turns them off; leave one out")
+	case none && r.CounterInterval != 0:
+		return usageError("--counter-interval is for counters and --no-counters turns them off; leave one out")
 	case none:
 	case len(events.names) == 0:
 		r.Counters = event.Default()

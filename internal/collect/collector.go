@@ -43,6 +43,8 @@ type Options struct {
 	WholeGraphs bool
 	// Counters are the events to sample, if any.
 	Counters []event.Name
+	// CounterInterval makes sampling continuous. Without it, a traced run is sampled in bursts.
+	CounterInterval time.Duration
 	// Peek says whether to read finished records from buffers that CUPTI still
 	// holds. Nil means where that has been tried.
 	Peek *bool

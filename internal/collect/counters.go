@@ -3,7 +3,6 @@ package collect
 import (
 	"errors"
 	"fmt"
-	"math"
 	"slices"
 	"strings"
 	"time"
@@ -16,10 +15,8 @@ import (
 )
 
 const (
-	counterPeriod = 10 * time.Millisecond
-	counterDrain  = 100 * time.Millisecond
-	// lastSamplePatience is how long the end of a recording waits for its last sample.
-	lastSamplePatience = int64(time.Second)
+	// untracedPeriod serves where there are no kernels to tell apart.
+	untracedPeriod = 10 * time.Millisecond
 	// agentPoll is how long an agent without CUPTI may take to see a new context.
 	agentPoll = int64(120 * time.Millisecond)
 )
@@ -45,8 +42,6 @@ type counterWatch struct {
 	// the device has no counters at all.
 	end        int64
 	live, none bool
-	series     []recording.SeriesID
-	carry      []float64
 }
 
 // watchCounters starts to sample a device of the process, which waits so long for that.
@@ -57,21 +52,31 @@ func (s *session) watchCounters(d *device, names []event.Name, waits time.Durati
 	if c.watches = append(c.watches, w); waits == 0 {
 		w.end = max(announced-agentPoll, s.process.Start)
 	}
+	period := c.opts.CounterInterval
+	if period == 0 && s.process.CUPTI == "" {
+		period = untracedPeriod
+	}
 	c.sensors.watchers.Go(func() {
-		plan, source, since, kind := w.open(names, target)
+		f := w.open(names, target, period)
 		c.sensors.inbox.post(func() {
 			c.samplerLive(d)
-			if w.none = source == nil; w.none {
+			if w.none = f == nil; w.none {
 				return
 			}
-			if w.describe(plan, kind); clock.Now()-announced > int64(waits) {
-				w.hole(w.end, since, recording.HoleLate)
+			if w.describe(f); clock.Now()-announced > int64(waits) {
+				w.hole(w.end, f.since, recording.HoleLate)
 			}
-			w.live, w.end = true, since
+			w.live, w.end = true, f.since
 		})
-		if source != nil {
-			w.sample(source, since)
-			_ = source.Close() // The process is about to end, which frees it too.
+		if f == nil {
+			return
+		}
+		defer f.Close() //nolint:errcheck // The process is about to end, which frees it too.
+		if bursts, ok := f.Source.(*sampling.Bursts); !ok {
+			w.follow(f, nil)
+		} else if w.follow(f, time.After(sampling.Opening)) {
+			c.sensors.watchers.Go(func() { w.followCoarsely(names) })
+			w.takeBursts(f, bursts)
 		}
 	})
 }
@@ -93,28 +98,48 @@ func (c *Collector) finishCounters(end int64) {
 	}
 }
 
-// open starts the best source there is, and warns of what it lacks.
-func (w *counterWatch) open(names []event.Name, target cupti.Target) (plan *event.Plan, source sampling.Source, since int64, kind recording.CounterSource) {
-	start := func(err error) error {
-		if err == nil && source != nil {
-			if since, err = source.Start(); err != nil {
-				_ = source.Close() // The first error is the cause.
-				source = nil
-			}
-		}
-		return err
-	}
+// openFine starts PM sampling at the period, or with none, in bursts.
+func (w *counterWatch) openFine(names []event.Name, target cupti.Target, period time.Duration) (*event.Plan, *feed, error) {
 	g, err := sampling.Find(w.d.uuid, target, w.c.Note)
-	if err == nil {
-		plan, source, err = g.Open(names, counterPeriod)
+	if err != nil {
+		return nil, nil, err
 	}
-	if err = start(err); err == nil {
+	g.OnHold = func(time int64, held bool) {
+		row := recording.Hold{Time: time, Device: w.d.id}
+		if held {
+			row.Taken = 1
+		}
+		w.c.sensors.inbox.post(func() { w.c.w.Holds.Append(row) })
+	}
+	open, kind := g.OpenBursts, recording.CountersBursts
+	if period != 0 {
+		open = func(names []event.Name) (*event.Plan, sampling.Source, error) { return g.Open(names, period) }
+		kind = recording.CountersSampled
+	}
+	plan, source, err := open(names)
+	if err != nil {
+		return nil, nil, err
+	}
+	f, err := start(plan, source, kind)
+	return plan, f, err
+}
+
+func (w *counterWatch) openCoarse(names []event.Name) *feed {
+	plan, source, _ := sampling.OpenCoarse(w.d.uuid, names) // Why not is of no use: it is never the first choice.
+	f, _ := start(plan, source, recording.CountersGPM)
+	return f
+}
+
+// open starts the best source there is, and warns of what it lacks.
+func (w *counterWatch) open(names []event.Name, target cupti.Target, period time.Duration) *feed {
+	plan, f, err := w.openFine(names, target, period)
+	if err == nil {
 		for _, e := range plan.Events {
 			if e.Err != nil {
 				w.c.Note(fmt.Sprintf("%s is not recorded on the %s: %v", e.Name, w.name, e.Err))
 			}
 		}
-		return plan, source, since, recording.CountersSampled
+		return f
 	}
 
 	// Cards that are alike share one warning.
@@ -122,13 +147,12 @@ func (w *counterWatch) open(names []event.Name, target cupti.Target) (plan *even
 	if errors.Is(err, cupti.ErrBusy) {
 		where = fmt.Sprintf("GPU %d", w.index)
 	}
-	plan, source, coarseErr := sampling.OpenCoarse(w.d.uuid, names)
-	if start(coarseErr) != nil || source == nil {
+	if f = w.openCoarse(names); f == nil {
 		w.c.Note(fmt.Sprintf("there are no counters for %s: %v. --no-counters silences this", where, err))
-		return nil, nil, 0, 0
+		return nil
 	}
 	var missing []string
-	for _, e := range plan.Events {
+	for _, e := range f.plan.Events {
 		if e.Err != nil {
 			missing = append(missing, e.Name)
 		}
@@ -138,84 +162,5 @@ func (w *counterWatch) open(names []event.Name, target cupti.Target) (plan *even
 		without = " and without " + strings.Join(missing, ", ")
 	}
 	w.c.Note(fmt.Sprintf("the counters of %s are the driver's coarser ones (GPM), every %s%s, because %v", where, sampling.CoarsePeriod, without, err))
-	return plan, source, since, recording.CountersGPM
-}
-
-// describe, hole and store need the collector's lock.
-func (w *counterWatch) describe(plan *event.Plan, kind recording.CounterSource) {
-	out := w.c.w
-	w.carry = make([]float64, len(plan.Terms))
-	for _, t := range plan.Terms {
-		w.series = append(w.series, out.Series.ID(recording.Series{Device: w.d.id, Name: out.String(t.String()), Source: kind}))
-	}
-	for _, e := range plan.Events {
-		if e.Over == event.None {
-			continue
-		}
-		m := recording.Metric{Name: out.String(e.Name), Unit: out.String(e.Unit), Form: recording.MetricTotal, Scale: uint64(e.Scale), Over: w.series[e.Over]}
-		if m.Under = m.Over; e.Under != event.None {
-			m.Form, m.Under = recording.MetricRatio, w.series[e.Under]
-		}
-		if e.Asked.Optional {
-			m.Usual = 1
-		}
-		out.Metrics.ID(m)
-	}
-}
-
-func (w *counterWatch) hole(start, end int64, kind recording.HoleKind) {
-	if end > start {
-		w.c.w.Holes.Append(recording.Hole{Start: start, Duration: end - start, Device: w.d.id, Kind: kind})
-	}
-}
-
-func (w *counterWatch) store(samples []sampling.Sample) {
-	for _, s := range samples {
-		if w.end = s.End; s.Terms == nil {
-			w.hole(s.Start, s.End, recording.HoleLost)
-		} else if s.Mended {
-			w.hole(s.Start, s.End, recording.HoleMended)
-		}
-		for i, v := range s.Terms {
-			if !(math.Abs(v) < 1<<61) { // NaN is how a card says that it has no such counter.
-				continue
-			}
-			whole := math.Round(v + w.carry[i])
-			w.carry[i] += v - whole
-			w.c.w.Counts.Append(recording.Count{Start: s.Start, Duration: s.End - s.Start, Value: int64(whole), Series: w.series[i]})
-		}
-	}
-}
-
-// sample reads a source whose samples begin at end, until the recording is over.
-func (w *counterWatch) sample(source sampling.Source, end int64) {
-	s := w.c.sensors
-	drain := func() (ok bool) {
-		samples, err := source.Drain()
-		if len(samples) > 0 {
-			end = samples[len(samples)-1].End
-		}
-		s.inbox.post(func() {
-			if w.store(samples); err != nil {
-				w.c.note(fmt.Sprintf("on GPU %d, %v", w.index, err))
-			}
-		})
-		return err == nil
-	}
-	for stopping := false; !stopping; {
-		select {
-		case <-s.stop:
-			stopping = true
-		case <-time.After(counterDrain):
-			if !drain() {
-				return
-			}
-		}
-	}
-	source.EndAt(s.end)
-	for deadline := clock.Now() + lastSamplePatience; clock.Now() < deadline; time.Sleep(counterPeriod / 2) {
-		if !drain() || end >= s.end {
-			return
-		}
-	}
+	return f
 }

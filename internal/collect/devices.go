@@ -8,6 +8,7 @@ import (
 
 	"github.com/wattwarp/wattwarp/internal/event"
 	"github.com/wattwarp/wattwarp/internal/nv/cuda"
+	"github.com/wattwarp/wattwarp/internal/sampling"
 	"github.com/wattwarp/wattwarp/internal/wire"
 	"github.com/wattwarp/wattwarp/recording"
 )
@@ -29,6 +30,9 @@ type device struct {
 	selected bool
 	// starting counts the samplers that do not run yet, and are not known to have failed.
 	starting int
+	// activity is kept by the trace. Its work has had no op from nextOp on.
+	activity sampling.Activity
+	nextOp   recording.OpID
 }
 
 // device returns what a device number means in this process, or nil if it can

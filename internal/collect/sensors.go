@@ -5,6 +5,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/wattwarp/wattwarp/internal/calibration"
 	"github.com/wattwarp/wattwarp/internal/clock"
 	"github.com/wattwarp/wattwarp/internal/nv/nvml"
 	"github.com/wattwarp/wattwarp/internal/power"
@@ -76,10 +77,17 @@ func (s *sensors) open(c *Collector, d *device) (nvml.Card, error) {
 	// What the driver does not say stays zero.
 	uuid, _ := card.UUID()
 	limit, _ := card.PowerLimitMilliwatts()
+	rated, _ := card.RatedMilliwatts()
+	fastest, _ := card.MaxSMClockMHz()
 	_, memory, _ := card.Memory()
 	driver, _ := s.nvml.DriverVersion()
+	calibrated, unusable := calibration.Load(uuid)
 	s.inbox.post(func() {
+		if d.info.Calibration = calibrated; unusable != nil {
+			c.note(unusable.Error())
+		}
 		d.info.PowerLimitMilliwatts, d.info.MemoryBytes, d.info.Driver = limit, memory, driver
+		d.info.RatedMilliwatts, d.info.MaxSMClockMHz = rated, fastest
 		if mig {
 			d.info.UUID, d.info.Card = "MIG-"+d.uuid, uuid
 		}

@@ -83,6 +83,9 @@ func (s *session) work(l *lane, r *wire.Work) bool {
 			row.Timing = recording.TimingUnfinished
 		}
 	}
+	if d.activity.Worked += time.Duration(row.Duration); row.Op >= d.nextOp {
+		d.activity.Sorts, d.nextOp = d.activity.Sorts+1, row.Op+1
+	}
 	s.c.w.Work.Append(row)
 	return true
 }

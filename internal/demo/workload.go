@@ -71,27 +71,28 @@ func Run(index int) error {
 		data, back := make([]byte, bufferBytes), make([]byte, bufferBytes)
 		inRange("prepare", func() { _, _ = rand.NewChaCha8([32]byte{}).Read(data) })
 		inRange("upload", func() { ctx.Upload(from, data) })
-		repeat := func(name, kernel string, blocks, threads int, args ...uint64) {
-			k := ctx.Kernel(module, kernel)
-			for start := time.Now(); time.Since(start) < phase && ctx.Err() == nil; {
-				inRange(name, func() {
-					for range 20 {
-						ctx.Launch(k, blocks, threads, args...)
-					}
-					ctx.Synchronize()
-				})
-			}
-		}
-		repeat("compute", "fma_chain", 8*device.Multiprocessors, threads, to, 16384)
+		repeat(ctx, "compute", ctx.Kernel(module, "fma_chain"), 8*device.Multiprocessors, threads, to, 16384)
 		inRange("pause", func() { time.Sleep(phase / 2) })
-		repeat("wait", "one_warp", 1, 32, 300_000)
-		repeat("memory", "stream_copy", bufferBytes/16/threads, threads, from, to)
+		repeat(ctx, "wait", ctx.Kernel(module, "one_warp"), 1, 32, 300_000)
+		repeat(ctx, "memory", ctx.Kernel(module, "stream_copy"), bufferBytes/16/threads, threads, from, to)
 		inRange("download", func() { ctx.Download(back, to) })
 		if ctx.Err() == nil && !bytes.Equal(data, back) {
 			return errors.New("the GPU's copy of the data differs from the original")
 		}
 		return nil
 	})
+}
+
+// repeat launches a kernel for a phase, in ranges of that name.
+func repeat(ctx *cuda.Context, name string, k cuda.Kernel, blocks, threads int, args ...uint64) {
+	for start := time.Now(); time.Since(start) < phase && ctx.Err() == nil; {
+		inRange(name, func() {
+			for range 20 {
+				ctx.Launch(k, blocks, threads, args...)
+			}
+			ctx.Synchronize()
+		})
+	}
 }
 
 // inRange runs f in an NVTX range if wattwarp is recording. NVTX is a set of C

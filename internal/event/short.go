@@ -24,8 +24,8 @@ type Short struct {
 	Names             []string
 	Unit, Description string
 	Sensor            Sensor
-	// metrics are the ways to measure it, best first. The _realtime ones are less
-	// exact, and take less of the hardware.
+	// metrics are the ways to measure it, best first. The _realtime ones count in coarser
+	// steps, and take less of the hardware.
 	metrics []string
 	// coarse is its numerator and perhaps denominator among the driver's GPM metrics.
 	coarse []string
@@ -63,8 +63,9 @@ func sensor(names, unit, description string, which Sensor) Short {
 const (
 	dramRead  = "dram__bytes_read dram__bytes_op_read"
 	dramWrite = "dram__bytes_write dram__bytes_op_write"
-	warps     = "sm__warps_active sm__warps_active_realtime"
-	executed  = "sm__inst_executed sm__inst_executed_realtime"
+	// The exact count of warps takes half a core to decode, and the steps of the other are lost in any sum.
+	warps    = "sm__warps_active_realtime sm__warps_active"
+	executed = "sm__inst_executed sm__inst_executed_realtime"
 )
 
 // Shorts lists the short names. The other spellings are those of the retired Events
@@ -128,5 +129,5 @@ func Optional(texts ...string) []Name {
 // wanted first.
 func Default() []Name {
 	return Optional("sm_active", "occupancy", "tensor_active", "instructions", "dram_active", "dram_read", "dram_write",
-		"pcie_rx", "pcie_tx", "nvlink_rx", "nvlink_tx")
+		"pcie_rx", "pcie_tx", "nvlink_rx", "nvlink_tx", "l2_bytes")
 }

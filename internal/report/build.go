@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/wattwarp/wattwarp/internal/analysis"
 	"github.com/wattwarp/wattwarp/internal/names"
 	"github.com/wattwarp/wattwarp/internal/pick"
 	"github.com/wattwarp/wattwarp/internal/timeline"
@@ -38,6 +39,10 @@ type builder struct {
 	asked, span      timeline.Window
 	selected, traced []bool // by device
 	damagedRows      int64
+
+	model  *analysis.Model
+	ledger *analysis.Ledger
+	meters []meter // by device
 }
 
 // Build sums up a recording.
@@ -56,9 +61,13 @@ func Build(f *recording.File, opts Options) (*Report, error) {
 	if opts.LossesOnly {
 		return b.Report, b.describeLosses(t)
 	}
+	if err := b.openLedger(); err != nil {
+		return nil, err
+	}
 	if err := t.timeline.Walk(t); err != nil {
 		return nil, err
 	}
+	b.ledger.Close()
 	b.damagedRows = max(b.damagedRows, t.timeline.DamagedRows())
 	if t.straddling > 0 {
 		b.scope = append(b.scope, units.Plural(t.straddling, "launch crosses an edge, and counts in full where it starts", "launches cross an edge, and count in full where they start"))
@@ -67,6 +76,9 @@ func Build(f *recording.File, opts Options) (*Report, error) {
 	if err := errors.Join(b.describeRun(), b.describeDevices(t), b.describeCounters(), b.describeLosses(t)); err != nil {
 		return nil, err
 	}
+	b.judgeKernels()
+	b.describeFindings(t)
+	b.notes = b.costNotes()
 	return b.Report, nil
 }
 

@@ -12,7 +12,7 @@ import (
 	"github.com/wattwarp/wattwarp/recording"
 )
 
-var counterSources = map[recording.CounterSource]string{recording.CountersSampled: "sampling", recording.CountersGPM: "gpm"}
+var counterSources = map[recording.CounterSource]string{recording.CountersSampled: "sampling", recording.CountersGPM: "gpm", recording.CountersBursts: "bursts"}
 
 // seriesSum is a series over the window, in which a sample that crosses an edge has
 // its share.
@@ -40,19 +40,31 @@ func (b *builder) describeCounters() error {
 	for i := range b.Devices {
 		d := &b.Devices[i]
 		d.CounterSource, d.CounterMendedNs = "none", mendedNs[d.id]
-		for _, m := range b.f.Metrics {
-			series := b.f.Series[m.Over]
-			if series.Device != d.id {
-				continue
-			}
-			d.CounterSource, d.CounterNs = counterSources[series.Source], max(d.CounterNs, sums[m.Over].ns)
-			b.Counters = append(b.Counters, Counter{
-				Device: d.Index, UUID: d.UUID, Name: b.text(m.Name), Unit: b.text(m.Unit), Value: metricValue(m, sums[m.Over], sums[m.Under]),
-				Ns: sums[m.Over].ns, label: d.label, usual: m.Usual != 0,
-			})
-		}
+		b.describeDeviceCounters(d, sums)
 	}
 	return err
+}
+
+// describeDeviceCounters takes the finest source that the device has.
+func (b *builder) describeDeviceCounters(d *Device, sums []seriesSum) {
+	facts, totals := b.model.Facts(d.id), b.ledger.Totals(d.id)
+	estimates, watched := b.model.Counters(&totals.Work, &totals.Idle), b.span.Clip(facts.WatchedFrom, b.span.Until).Len()
+	for _, m := range b.f.Metrics {
+		series := b.f.Series[m.Over]
+		if series.Device != d.id || series.Source == recording.CountersGPM && facts.Sampled {
+			continue
+		}
+		c := Counter{Device: d.Index, UUID: d.UUID, Name: b.text(m.Name), Unit: b.text(m.Unit), Ns: sums[m.Over].ns, label: d.label, usual: m.Usual != 0}
+		d.CounterSource, d.CounterNs = counterSources[series.Source], max(d.CounterNs, c.Ns)
+		if series.Source != recording.CountersBursts || c.Ns >= watched-watched/100 {
+			c.Value = metricValue(m, sums[m.Over], sums[m.Under])
+			c.Low, c.High = c.Value, c.Value
+		} else if e, ok := estimates[b.f.Strings[m.Name]]; ok {
+			e = significant(e)
+			c.Value, c.Low, c.High = &e.Value, &e.Low, &e.High
+		}
+		b.Counters = append(b.Counters, c)
+	}
 }
 
 func (b *builder) text(id recording.StringID) string { return names.Valid(b.f.Strings[id]) }
@@ -88,8 +100,12 @@ func (b *builder) describeHoles() error {
 			b.warn("the counters of %s miss its first %s: a program waits 2 s at most for them, and with several GPUs only if it is traced", b.deviceLabel(id), units.Duration(late.ns))
 		}
 		if lost := found[key{id, recording.HoleLost}]; lost.ns > 0 {
-			b.warn("the counters of %s miss %s in %s from %s on, so their totals are too low; if wattwarp was stalled, give it a core that is not busy", b.deviceLabel(id),
-				units.Duration(lost.ns), units.Plural(lost.count, "hole", "holes"), units.Duration(max(lost.first-b.f.Run.Start, 0)))
+			effect := "their totals are too low"
+			if slices.ContainsFunc(b.f.Series, func(s recording.Series) bool { return s.Device == id && s.Source == recording.CountersBursts }) {
+				effect = "they rest on fewer samples"
+			}
+			b.warn("the counters of %s miss %s in %s from %s on, so %s; if wattwarp was stalled, give it a core that is not busy", b.deviceLabel(id),
+				units.Duration(lost.ns), units.Plural(lost.count, "hole", "holes"), units.Duration(max(lost.first-b.f.Run.Start, 0)), effect)
 		}
 	}
 	return err
@@ -137,7 +153,7 @@ func (t tabler) use() {
 func (t tabler) counters() { t.counterRows(t.Counters) }
 
 func (t tabler) counterRows(rows []Counter) {
-	section(t, ByCounter, overviewKernels, []string{"COUNTER, OF THE WHOLE GPU", "DEVICE", "SAMPLED", "VALUE"}, rows, func(c Counter) []string {
-		return []string{c.Name, c.label, units.Duration(c.Ns), c.text()}
+	section(t, ByCounter, overviewKernels, []string{"COUNTER, OF THE WHOLE GPU", "DEVICE", "SAMPLED", "VALUE", "±"}, rows, func(c Counter) []string {
+		return []string{c.Name, c.label, units.Duration(c.Ns), c.text(), show(c.Value, func(v float64) string { return margin(Estimate{Value: v, Low: *c.Low, High: *c.High}) })}
 	})
 }

@@ -1,7 +1,6 @@
 package report
 
 import (
-	"errors"
 	"fmt"
 	"math"
 	"slices"
@@ -28,13 +27,13 @@ var throttleReasons = [...]struct {
 // condition sums up a device's status readings. Each stands for the time since
 // the one before.
 type condition struct {
-	span                 timeline.Window
-	last                 int64
-	knownNs, throttledNs int64
-	reasonNs             [len(throttleReasons)]int64
-	smClock, memoryClock mean
-	celsius, memoryBytes *int64
-	shared               bool
+	span                                 timeline.Window
+	last                                 int64
+	knownNs, throttledNs                 int64
+	reasonNs                             [len(throttleReasons)]int64
+	smClock, memoryClock, throttledClock mean
+	celsius, memoryBytes                 *int64
+	shared                               bool
 }
 
 type mean struct{ sum, weight float64 }
@@ -87,6 +86,7 @@ func (c *condition) add(s *recording.Status) {
 	}
 	if throttled {
 		c.throttledNs += ns
+		c.throttledClock.add(s.SMClockMHz, ns)
 	}
 }
 
@@ -114,13 +114,8 @@ func (b *builder) deviceLabel(id recording.DeviceID) string {
 }
 
 func (b *builder) describeDevices(t *tally) error {
-	meters := slices.Repeat([]meter{{span: b.span}}, len(b.f.Devices))
 	conditions := slices.Repeat([]condition{{span: b.span}}, len(b.f.Devices))
-	if err := errors.Join(
-		each(b, func(e *recording.Energy) { meters[e.Device].addEnergy(e) }),
-		each(b, func(p *recording.Power) { meters[p.Device].addPower(p) }),
-		each(b, func(s *recording.Status) { conditions[s.Device].add(s) }),
-	); err != nil {
+	if err := each(b, func(s *recording.Status) { conditions[s.Device].add(s) }); err != nil {
 		return err
 	}
 	b.Devices = []Device{}
@@ -139,7 +134,8 @@ func (b *builder) describeDevices(t *tally) error {
 		if info.PowerLimitMilliwatts > 0 {
 			d.PowerLimitW = new(float64(info.PowerLimitMilliwatts) / 1000)
 		}
-		b.describeEnergy(&d, &meters[i])
+		b.describeEnergy(&d, &b.meters[i])
+		b.describeSplit(&d)
 		b.describeCondition(&d, &conditions[i])
 		b.Devices = append(b.Devices, d)
 	}
@@ -152,7 +148,6 @@ func (b *builder) describeDevices(t *tally) error {
 func milli(v float64) *float64 { return new(math.Round(v*1000) / 1000) }
 
 func (b *builder) describeEnergy(d *Device, m *meter) {
-	m.finish()
 	energy, source, ok := m.best()
 	if d.EnergySource = source; !ok {
 		return
@@ -178,6 +173,7 @@ func (b *builder) describeEnergy(d *Device, m *meter) {
 func (b *builder) describeCondition(d *Device, c *condition) {
 	d.MeanSMClockMHz, d.MeanMemClockMHz = c.smClock.value(), c.memoryClock.value()
 	d.PeakCelsius, d.PeakMemoryBytes, d.Shared = c.celsius, c.memoryBytes, c.shared
+	d.throttledMHz = float64(orZero(c.throttledClock.value()))
 	if c.knownNs > 0 {
 		d.ThrottledNs = new(c.throttledNs)
 	}
@@ -189,7 +185,9 @@ func (b *builder) describeCondition(d *Device, c *condition) {
 	}
 	longestFirst(d.Throttling, func(t Throttle) (int64, string) { return t.Ns, t.Reason })
 	if d.Shared {
-		b.warn("%s was shared with a process outside this recording: its power and energy include that one's work, and kernels may have been slowed", d.label)
+		b.warn("%s was shared with a process outside this recording: its counters and energy include that one's work, and kernels may have been slowed", d.label)
+	} else if d.Shared = b.model.Facts(d.id).Foreign && b.traced[d.id]; d.Shared {
+		b.warn("%s was shared with work that is not in this recording: its SMs were active between the traced launches. Its counters and energy include that work", d.label)
 	}
 }
 

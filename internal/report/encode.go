@@ -5,7 +5,9 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"maps"
 	"reflect"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -36,6 +38,15 @@ func (r *Report) WriteCSV(w io.Writer, view View, top int) error {
 		rows = rows.Slice(0, min(top, rows.Len()))
 	}
 	var header []string
+	counters := map[string]bool{}
+	for _, row := range rows.Seq2() {
+		if field := row.FieldByName("Counters"); field.IsValid() {
+			for name := range field.Seq() {
+				counters[name.String()] = true
+			}
+		}
+	}
+	flatten := flattener(slices.Sorted(maps.Keys(counters))).flatten
 	flatten("", rows.Type().Elem(), reflect.Value{}, func(key, _ string) { header = append(header, key) })
 	records := [][]string{header}
 	for _, row := range rows.Seq2() {
@@ -46,14 +57,17 @@ func (r *Report) WriteCSV(w io.Writer, view View, top int) error {
 	return csv.NewWriter(w).WriteAll(records)
 }
 
+// flattener is the keys that a map of counters has columns for.
+type flattener []string
+
 // flatten emits the cells of a value of type t. An invalid v gives empty ones.
-func flatten(key string, t reflect.Type, v reflect.Value, emit func(key, cell string)) {
+func (f flattener) flatten(key string, t reflect.Type, v reflect.Value, emit func(key, cell string)) {
 	switch kind := t.Kind(); {
 	case kind == reflect.Pointer:
 		if v.IsValid() {
 			v = v.Elem()
 		}
-		flatten(key, t.Elem(), v, emit)
+		f.flatten(key, t.Elem(), v, emit)
 	case kind == reflect.Struct:
 		for field := range t.Fields() {
 			if !field.IsExported() {
@@ -63,9 +77,17 @@ func flatten(key string, t reflect.Type, v reflect.Value, emit func(key, cell st
 			if v.IsValid() {
 				inner = v.FieldByIndex(field.Index)
 			}
-			flatten(strings.Trim(key+"_"+field.Tag.Get("json"), "_"), field.Type, inner, emit)
+			f.flatten(strings.Trim(key+"_"+field.Tag.Get("json"), "_"), field.Type, inner, emit)
 		}
-	case kind == reflect.Map || kind == reflect.Slice: // No fixed columns; JSON has them.
+	case kind == reflect.Map:
+		for _, name := range f {
+			var inner reflect.Value
+			if v.IsValid() {
+				inner = v.MapIndex(reflect.ValueOf(name))
+			}
+			f.flatten(key+"_"+names.Cell(name), t.Elem(), inner, emit)
+		}
+	case kind == reflect.Slice: // No fixed columns; JSON has them.
 	case !v.IsValid():
 		emit(key, "")
 	case kind == reflect.String:

@@ -1,6 +1,8 @@
 package report
 
 import (
+	"sort"
+
 	"github.com/wattwarp/wattwarp/internal/timeline"
 	"github.com/wattwarp/wattwarp/recording"
 )
@@ -58,6 +60,22 @@ type meter struct {
 	difference   float64 // of the readings from the counter, as a share
 	contradicted bool
 	runHighest   float64
+
+	// blocks cover the span, and the rest is what each has of the integrals.
+	blocks                                  []timeline.Window
+	sampledParts, countedParts, filledParts []integral
+}
+
+func newMeter(span timeline.Window, blocks []timeline.Window) meter {
+	n := len(blocks)
+	return meter{span: span, blocks: blocks, sampledParts: make([]integral, n), countedParts: make([]integral, n), filledParts: make([]integral, n)}
+}
+
+// eachBlock visits the blocks that a window has some of.
+func (m *meter) eachBlock(w timeline.Window, visit func(i int, ns int64)) {
+	for i := sort.Search(len(m.blocks), func(i int) bool { return m.blocks[i].Until > w.From }); i < len(m.blocks) && m.blocks[i].From < w.Until; i++ {
+		visit(i, m.blocks[i].Clip(w.From, w.Until).Len())
+	}
 }
 
 // counterStep is the time between two readings of the counter.
@@ -87,6 +105,7 @@ func (m *meter) addPower(p *recording.Power) {
 	m.runHighest = max(m.runHighest, watts)
 	if ns := m.span.Clip(since, p.Time).Len(); ns > 0 {
 		m.sampled.add(watts, ns)
+		m.eachBlock(timeline.Window{From: since, Until: p.Time}, func(i int, ns int64) { m.sampledParts[i].add(watts, ns) })
 		m.highest, m.worst = max(m.highest, watts), max(m.worst, p.Source)
 	}
 	for m.next < len(m.steps) && m.steps[m.next].Until <= since {
@@ -106,10 +125,11 @@ func (m *meter) finish() {
 	for _, step := range m.steps {
 		watts, inSpan, missed := integral{step.joules, step.Len()}.watts(), m.span.Clip(step.From, step.Until).Len(), step.Len()-step.sampled.ns
 		m.counted.add(watts, inSpan)
+		m.eachBlock(step.Window, func(i int, ns int64) { m.countedParts[i].add(watts, ns) })
 		if missed > maxReadingGap { // What the readings did not see is what is left of the step.
 			watts = integral{max(step.joules-step.sampled.joules, 0), missed}.watts()
 		}
-		m.filled.add(watts, inSpan-step.sampledInSpan)
+		m.fill(step.Window, watts, inSpan-step.sampledInSpan)
 		if missed == 0 && !inStretch {
 			stretches++
 		}
@@ -123,6 +143,37 @@ func (m *meter) finish() {
 		gap, slack := bySamples.joules-byCounter.joules, stretches*m.runHighest*counterPeriod/1e9
 		m.difference, m.contradicted = gap/byCounter.joules, max(gap, -gap) > maxDisagreement*byCounter.joules+slack
 	}
+}
+
+// fill adds the time within a step that the readings missed, to the blocks that lack readings.
+func (m *meter) fill(step timeline.Window, watts float64, missed int64) {
+	m.filled.add(watts, missed)
+	m.eachBlock(step, func(i int, ns int64) {
+		ns = min(ns, missed, max(m.blocks[i].Len()-m.sampledParts[i].ns-m.filledParts[i].ns, 0))
+		m.filledParts[i].add(watts, ns)
+		missed -= ns
+	})
+}
+
+// byBlock divides the best figure among the blocks. They get nothing if there is none.
+func (m *meter) byBlock() (joules []float64, ns []int64) {
+	joules, ns = make([]float64, len(m.blocks)), make([]int64, len(m.blocks))
+	var sources [][]integral
+	switch energy, _, ok := m.best(); {
+	case !ok:
+	case energy == m.sampled:
+		sources = append(sources, m.sampledParts)
+	case energy == m.counted:
+		sources = append(sources, m.countedParts)
+	default:
+		sources = append(sources, m.sampledParts, m.filledParts)
+	}
+	for _, parts := range sources {
+		for i, part := range parts {
+			joules[i], ns[i] = joules[i]+part.joules, ns[i]+part.ns
+		}
+	}
+	return joules, ns
 }
 
 // best returns the most trustworthy figure and its source, or why there is none.

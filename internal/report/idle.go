@@ -15,6 +15,11 @@ type idleTally struct {
 	byCause                [timeline.CauseUnknown + 1][]causeSum
 	gaps                   int64
 	longest                []Gap
+	stalls                 []stalls // by device
+}
+
+func newIdleTally(devices int) idleTally {
+	return idleTally{byDevice: make([]int64, devices), unfinishedNs: make([]int64, devices), stalls: make([]stalls, devices)}
 }
 
 type causeSum struct {
@@ -33,6 +38,7 @@ func (t *tally) Gap(g *timeline.Gap) {
 		return
 	}
 	idle.gaps++
+	t.noteStall(g)
 	idle.byDevice[g.Device] += g.Len()
 	var most timeline.Share
 	for _, share := range g.Shares {

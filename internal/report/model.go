@@ -2,7 +2,10 @@
 // or as CSV.
 package report
 
-import "github.com/wattwarp/wattwarp/recording"
+import (
+	"github.com/wattwarp/wattwarp/internal/analysis"
+	"github.com/wattwarp/wattwarp/recording"
+)
 
 // Report is what `report --format json` prints. Its keys are a contract: they may
 // be added to, and never changed. docs/report.md explains each.
@@ -33,9 +36,12 @@ type Report struct {
 	Gaps      []Gap      `json:"longest_gaps"`
 	Overhead  []Overhead `json:"overhead"`
 	Processes []Process  `json:"processes"`
+	Findings  []Finding  `json:"findings"`
 
 	// scope describes the filters in force, for the table's heading.
 	scope []string
+	// notes say why work lacks some of its cost.
+	notes []string
 	// kernelNs is the time of all kernels and whole graphs, before --kernel.
 	kernelNs int64
 }
@@ -60,10 +66,14 @@ type Run struct {
 }
 
 // Estimate is a value with its 90% interval.
-type Estimate struct {
-	Value float64 `json:"value"`
-	Low   float64 `json:"low"`
-	High  float64 `json:"high"`
+type Estimate = analysis.Estimate
+
+// Cost is what some work took of the hardware, in all.
+type Cost struct {
+	EnergyJ *Estimate `json:"energy_j"`
+	// AboveIdleJ leaves out the card's base power.
+	AboveIdleJ *Estimate           `json:"energy_above_idle_j"`
+	Counters   map[string]Estimate `json:"counters"`
 }
 
 // Device is one GPU.
@@ -77,8 +87,12 @@ type Device struct {
 	// UnfinishedNs is neither: work that never finished was queued or running.
 	UnfinishedNs int64 `json:"unfinished_ns"`
 
-	EnergyJ     *float64 `json:"energy_j"`
-	IdleEnergyJ *float64 `json:"idle_energy_j"`
+	EnergyJ *float64 `json:"energy_j"`
+	// IdleEnergyJ is all that no work was charged with, SamplingEnergyJ included.
+	IdleEnergyJ     *float64 `json:"idle_energy_j"`
+	SamplingEnergyJ *float64 `json:"sampling_energy_j"`
+	IdlePowerW      *float64 `json:"idle_power_w"`
+	Calibrated      bool     `json:"calibrated"`
 	// EnergySource names the sensor behind EnergyJ, or says why there is none.
 	EnergySource   string   `json:"energy_source"`
 	EnergyNs       int64    `json:"energy_ns"`
@@ -88,17 +102,18 @@ type Device struct {
 	PeakPowerW     *float64 `json:"peak_power_w"`
 	PowerLimitW    *float64 `json:"power_limit_w"`
 
-	ThrottledNs     *int64     `json:"throttled_ns"`
-	Throttling      []Throttle `json:"throttling"`
-	MeanSMClockMHz  *int64     `json:"mean_sm_clock_mhz"`
-	MeanMemClockMHz *int64     `json:"mean_memory_clock_mhz"`
-	PeakCelsius     *int64     `json:"peak_temperature_c"`
-	PeakMemoryBytes *int64     `json:"peak_memory_bytes"`
+	ThrottledNs            *int64     `json:"throttled_ns"`
+	Throttling             []Throttle `json:"throttling"`
+	MeanSMClockMHz         *int64     `json:"mean_sm_clock_mhz"`
+	MeanMemClockMHz        *int64     `json:"mean_memory_clock_mhz"`
+	PeakCelsius            *int64     `json:"peak_temperature_c"`
+	PeakMemoryBytes        *int64     `json:"peak_memory_bytes"`
+	PeakDRAMBytesPerSecond *float64   `json:"peak_dram_bytes_per_second"`
 
 	Shared    bool `json:"shared"`
 	WholeCard bool `json:"whole_card"`
 
-	// CounterSource is "sampling", "gpm" or "none". CounterNs is the time that the
+	// CounterSource is "bursts", "sampling", "gpm" or "none". CounterNs is the time that the
 	// counters cover, and CounterMendedNs the part of it that is estimated.
 	CounterSource   string `json:"counter_source"`
 	CounterNs       int64  `json:"counter_ns"`
@@ -107,15 +122,20 @@ type Device struct {
 	id    recording.DeviceID
 	label string // tells it from the others in a table
 	card  string
+	// throttledMHz is the mean SM clock while it was throttled.
+	throttledMHz, fastestMHz float64
 }
 
-// Counter is one event on one device, over the time that its counters cover.
+// Counter is one event on one device, over the time that its counters cover. That includes the
+// time between bursts, for which it is an estimate.
 type Counter struct {
 	Device int      `json:"device"`
 	UUID   string   `json:"uuid"`
 	Name   string   `json:"name"`
 	Unit   string   `json:"unit"`
 	Value  *float64 `json:"value"`
+	Low    *float64 `json:"low"`
+	High   *float64 `json:"high"`
 	Ns     int64    `json:"ns"`
 
 	label string
@@ -149,9 +169,32 @@ type Kernel struct {
 	Untimed    int64 `json:"untimed_launches"`
 	Unfinished int64 `json:"unfinished_launches"`
 	Durations
-	Shape    Shape               `json:"shape"`
-	EnergyJ  *Estimate           `json:"energy_j"`
-	Counters map[string]Estimate `json:"counters"`
+	Shape Shape `json:"shape"`
+	Cost
+	// CounterNs is the time of it, in the whole run, that its counters rest on.
+	CounterNs int64 `json:"counter_ns"`
+	// Note says if that is too little.
+	Note    string   `json:"note"`
+	Verdict *Verdict `json:"verdict"`
+}
+
+// Verdict says what bounds a kernel.
+type Verdict struct {
+	Kind     string `json:"kind"`
+	Evidence string `json:"evidence"`
+	// Percent is the figure in the evidence.
+	Percent *float64 `json:"percent"`
+}
+
+// Finding is time or energy that a change could save.
+type Finding struct {
+	Kind    string   `json:"kind"`
+	Ns      int64    `json:"ns"`
+	EnergyJ *float64 `json:"energy_j"`
+	// Share is of the GPUs' energy if there is EnergyJ, and otherwise of their time.
+	Share  float64 `json:"share"`
+	Text   string  `json:"text"`
+	Advice string  `json:"advice"`
 }
 
 // Shape is the launch configuration in which a kernel spent the most time.
@@ -168,6 +211,7 @@ type Graph struct {
 	ID       uint32 `json:"id"`
 	Launches int64  `json:"launches"`
 	Durations
+	Cost
 }
 
 // Range is all the occurrences of one NVTX range.
@@ -179,8 +223,9 @@ type Range struct {
 	// Kernels is nil if some are hidden in whole graphs.
 	Kernels *int64 `json:"kernels"`
 	// GPUNs counts work that overlaps on a device once.
-	GPUNs   *int64    `json:"gpu_ns"`
-	EnergyJ *Estimate `json:"energy_j"`
+	GPUNs *int64 `json:"gpu_ns"`
+	Cost
+	EnergyEachJ *Estimate `json:"energy_each_j"`
 }
 
 // Mark is all the occurrences of one NVTX mark.
@@ -199,6 +244,7 @@ type Copy struct {
 	Bytes          uint64   `json:"bytes"`
 	TotalNs        int64    `json:"total_ns"`
 	BytesPerSecond *float64 `json:"bytes_per_second"`
+	Cost
 }
 
 // Call is all the calls of one CUDA function.

@@ -53,8 +53,9 @@ func (t *tally) finishKernels() {
 	}
 	t.Kernels = []Kernel{}
 	for _, k := range t.kernels {
-		if k.Launches+k.Unfinished > 0 {
+		if k.Launches+k.Unfinished > 0 || !k.account.Empty() {
 			k.Untimed, k.Durations = k.Launches-k.durations.count(), k.durations.durations()
+			k.Cost, k.CounterNs = t.cost(&k.account, k.TotalNs), k.account.SampledNs()
 			t.Kernels = append(t.Kernels, k.Kernel)
 		}
 	}
@@ -64,7 +65,9 @@ func (t *tally) finishKernels() {
 func (t *tally) finishGraphs() {
 	t.Graphs = []Graph{}
 	for key, g := range t.graphs {
-		t.Graphs = append(t.Graphs, Graph{PID: t.f.Processes[key.process].PID, ID: key.graph, Launches: g.launches, Durations: g.durations.durations()})
+		row := Graph{PID: t.f.Processes[key.process].PID, ID: key.graph, Launches: g.launches, Durations: g.durations.durations()}
+		row.Cost = t.cost(&g.account, row.TotalNs)
+		t.Graphs = append(t.Graphs, row)
 	}
 	longestFirst(t.Graphs, func(g Graph) (int64, string) { return g.TotalNs, fmt.Sprint(g.PID, g.ID) })
 }
@@ -79,7 +82,10 @@ func (t *tally) finishLabels() {
 			t.Marks = append(t.Marks, Mark{Name: name, Domain: domain, Count: sum.marks, FirstNs: sum.firstMark - t.f.Run.Start})
 		}
 		if (sum.ranges > 0 || sum.busyUntil != nil) && t.keepsLabel(timeline.LabelID(id)) {
-			r := Range{Name: name, Domain: domain, Count: sum.ranges, HostNs: sum.hostNs}
+			r := Range{Name: name, Domain: domain, Count: sum.ranges, HostNs: sum.hostNs, Cost: t.cost(t.ledger.Range(timeline.LabelID(id)), sum.gpuNs)}
+			if r.EnergyJ != nil && r.Count > 0 {
+				r.EnergyEachJ = new(significant(r.EnergyJ.Times(1 / float64(r.Count))))
+			}
 			if traced {
 				r.GPUNs = new(sum.gpuNs)
 			}
@@ -159,7 +165,7 @@ func (t *tally) finishCopies() {
 	var timedBytes []uint64
 	for id, sum := range t.ops {
 		op := &t.f.Ops[id]
-		if sum.count == 0 || op.Kind != recording.OpCopy && op.Kind != recording.OpMemset {
+		if sum.account == nil || sum.count == 0 && sum.account.Empty() || op.Kind != recording.OpCopy && op.Kind != recording.OpMemset {
 			continue
 		}
 		kind, memory := copyKind(op)
@@ -174,6 +180,10 @@ func (t *tally) finishCopies() {
 		if timedBytes[i] += sum.timedBytes; c.TotalNs > 0 {
 			c.BytesPerSecond = new(float64(timedBytes[i]) * 1e9 / float64(c.TotalNs))
 		}
+	}
+	for i := range t.Copies {
+		c := &t.Copies[i]
+		c.Cost = t.cost(t.copies[[2]string{c.Kind, c.HostMemory}], c.TotalNs)
 	}
 	longestFirst(t.Copies, func(c Copy) (int64, string) { return c.TotalNs, c.Kind + c.HostMemory })
 }

@@ -53,21 +53,22 @@ func share(part, whole int64) string { return units.Percent(float64(part), float
 // tabler writes a report onto a page.
 type tabler struct {
 	*Report
-	page *grid.Page
-	view View
-	top  int
+	page  *grid.Page
+	view  View
+	top   int
+	quiet bool
 }
 
 // WriteTable writes a view for people. It shows at most top rows a table; 0 means
 // the view's own default.
 func (r *Report) WriteTable(page *grid.Page, view View, top int) {
-	t := tabler{r, page, view, top}
+	t := tabler{Report: r, page: page, view: view, top: top}
 	t.heading()
 	sections := map[View][]func(){
-		Overview:  {t.devices, t.use, t.kernels, t.graphs, t.ranges, t.copies, t.idle},
-		ByKernel:  {t.kernels, t.graphs},
-		ByGraph:   {t.graphs},
-		ByRange:   {t.ranges, t.marks},
+		Overview:  {t.devices, t.use, t.kernels, t.kernelCosts, t.graphs, t.graphCosts, t.ranges, t.rangeCosts, t.copies, t.idle, t.findings},
+		ByKernel:  {t.kernels, t.kernelCosts, t.graphs, t.graphCosts},
+		ByGraph:   {t.graphs, t.graphCosts},
+		ByRange:   {t.ranges, t.rangeCosts, t.marks},
 		ByCopy:    {t.copies},
 		ByAPI:     {t.calls, t.overhead},
 		ByIdle:    {t.idle, t.gaps},
@@ -133,6 +134,9 @@ func section[T any](t tabler, all View, usual int, header []string, rows []T, ce
 	}
 	t.page.Gap()
 	t.page.Table(header, shown)
+	if t.quiet {
+		return
+	}
 	if rest := len(rows) - n; rest > 0 && t.view == Overview {
 		t.page.Line(grid.Dim, fmt.Sprintf("%s more: --by %s", units.Count(rest), all))
 	} else if rest > 0 {
@@ -164,6 +168,14 @@ func (t tabler) devices() {
 		} else if !strings.HasPrefix(d.EnergySource, "power samples") {
 			notes = append(notes, "energy from the "+d.EnergySource)
 		}
+		if d.IdleEnergyJ != nil && *d.BusyNs > 0 {
+			sampling := orZero(d.SamplingEnergyJ)
+			split := fmt.Sprintf("%s for work, %s idle", units.Joules(*d.EnergyJ-*d.IdleEnergyJ), units.Joules(max(*d.IdleEnergyJ-sampling, 0)))
+			if sampling > 0 {
+				split += ", " + units.Joules(sampling) + " for sampling"
+			}
+			notes = append(notes, split)
+		}
 		if len(d.Throttling) > 0 {
 			notes = append(notes, "throttled by "+d.throttleReasons())
 		}
@@ -184,6 +196,9 @@ func (t tabler) deviceDetails() {
 			{"Energy source", d.EnergySource},
 			{"By power readings", show(d.SampledEnergyJ, units.Joules)},
 			{"By energy counter", show(d.CounterEnergyJ, units.Joules)},
+			{"Idle power", show(d.IdlePowerW, watts)},
+			{"Calibrated", map[bool]string{true: "yes", false: "no"}[d.Calibrated]},
+			{"Peak bandwidth", show(d.PeakDRAMBytesPerSecond, units.Bandwidth)},
 			{"Power limit", show(d.PowerLimitW, watts)},
 			{"Mean SM clock", show(d.MeanSMClockMHz, with(" MHz"))},
 			{"Mean memory clock", show(d.MeanMemClockMHz, with(" MHz"))},
@@ -214,24 +229,34 @@ func total[T any](rows []T, ns func(T) int64) (sum int64) {
 	return sum
 }
 
-func (t tabler) kernels() {
+// kernelNames tells kernels with the same short name apart.
+func (t tabler) kernelNames() (all []string) {
 	seen := map[string]int{}
-	section(t, ByKernel, overviewKernels, timedHeader("KERNEL"), t.Kernels, func(k Kernel) []string {
+	for _, k := range t.Kernels {
 		name := k.ShortName
 		if seen[name]++; seen[name] > 1 {
 			name += fmt.Sprintf(" #%d", seen[name])
 		}
-		if k.Launches == 0 {
+		if k.Launches == 0 && k.Unfinished > 0 {
 			name += " (unfinished)"
 		}
-		return k.cells(name, k.Launches, t.kernelNs)
+		all = append(all, name)
+	}
+	return all
+}
+
+func (t tabler) kernels() {
+	names := t.kernelNames()
+	section(t, ByKernel, overviewKernels, timedHeader("KERNEL"), t.Kernels, func(k Kernel) (cells []string) {
+		cells, names = k.cells(names[0], k.Launches, t.kernelNs), names[1:]
+		return cells
 	})
 }
 
+func (g Graph) label() string { return fmt.Sprintf("graph %d of pid %d", g.ID, g.PID) }
+
 func (t tabler) graphs() {
-	section(t, ByGraph, overviewOthers, timedHeader("WHOLE GRAPH"), t.Graphs, func(g Graph) []string {
-		return g.cells(fmt.Sprintf("graph %d of pid %d", g.ID, g.PID), g.Launches, t.kernelNs)
-	})
+	section(t, ByGraph, overviewOthers, timedHeader("WHOLE GRAPH"), t.Graphs, func(g Graph) []string { return g.cells(g.label(), g.Launches, t.kernelNs) })
 }
 
 func labelText(domain, name string) string { return qualified(domain, cmp.Or(name, "(unnamed)")) }
@@ -256,10 +281,10 @@ func (t tabler) marks() {
 }
 
 func (t tabler) copies() {
-	section(t, ByCopy, overviewOthers, []string{"COPY", "COUNT", "BYTES", "TOTAL", "BANDWIDTH"}, t.Copies, func(c Copy) []string {
+	section(t, ByCopy, overviewOthers, []string{"COPY", "COUNT", "BYTES", "TOTAL", "BANDWIDTH", "ENERGY", "±"}, t.Copies, func(c Copy) []string {
 		return []string{
 			strings.TrimSuffix(c.Kind+", "+c.HostMemory, ", "), units.Count(c.Count), units.Bytes(c.Bytes),
-			units.Duration(c.TotalNs), show(c.BytesPerSecond, units.Bandwidth),
+			units.Duration(c.TotalNs), show(c.BytesPerSecond, units.Bandwidth), show(c.EnergyJ, joules), show(c.EnergyJ, margin),
 		}
 	})
 }

@@ -1,8 +1,10 @@
 package report
 
 import (
+	"cmp"
 	"slices"
 
+	"github.com/wattwarp/wattwarp/internal/analysis"
 	"github.com/wattwarp/wattwarp/internal/names"
 	"github.com/wattwarp/wattwarp/internal/timeline"
 	"github.com/wattwarp/wattwarp/recording"
@@ -19,6 +21,7 @@ type tally struct {
 	kernels   map[string]*kernelSum // by demangled name
 	bySymbol  map[recording.StringID]*kernelSum
 	graphs    map[graphKey]*graphSum
+	copies    map[[2]string]*analysis.Account // by kind and host memory
 	labels    []labelSum
 	lastScope *timeline.Scope
 	lastKept  bool
@@ -37,6 +40,7 @@ type tally struct {
 // ops, so it is small.
 type opSum struct {
 	kernel            *kernelSum
+	account           *analysis.Account
 	count, totalNs    int64
 	bytes, timedBytes uint64
 }
@@ -45,6 +49,7 @@ type kernelSum struct {
 	Kernel
 	kept      bool
 	durations histogram
+	account   analysis.Account
 }
 
 type graphKey struct {
@@ -55,6 +60,7 @@ type graphKey struct {
 type graphSum struct {
 	launches  int64
 	durations histogram
+	account   analysis.Account
 }
 
 type labelSum struct {
@@ -73,8 +79,9 @@ func newTally(b *builder) *tally {
 	return &tally{
 		builder: b, timeline: timeline.New(b.f, b.asked),
 		ops: make([]opSum, len(b.f.Ops)), kernels: map[string]*kernelSum{}, bySymbol: map[recording.StringID]*kernelSum{},
-		graphs: map[graphKey]*graphSum{}, calls: make([]callSum, len(b.f.Functions)), overheads: map[recording.OverheadKind]*Overhead{},
-		idle: idleTally{byDevice: make([]int64, len(b.f.Devices)), unfinishedNs: make([]int64, len(b.f.Devices))}, launches: make([]int64, len(b.f.Devices)),
+		graphs: map[graphKey]*graphSum{}, copies: map[[2]string]*analysis.Account{},
+		calls: make([]callSum, len(b.f.Functions)), overheads: map[recording.OverheadKind]*Overhead{},
+		idle: newIdleTally(len(b.f.Devices)), launches: make([]int64, len(b.f.Devices)),
 	}
 }
 
@@ -97,7 +104,7 @@ func (t *tally) kernel(symbol recording.StringID) *kernelSum {
 		name = "(unnamed kernel)"
 	}
 	if k = t.kernels[name]; k == nil {
-		k = &kernelSum{Kernel: Kernel{Name: name, Symbol: names.Valid(text), ShortName: names.Short(name), Counters: map[string]Estimate{}}}
+		k = &kernelSum{Kernel: Kernel{Name: name, Symbol: names.Valid(text), ShortName: names.Short(name)}}
 		k.kept = t.opts.Kernel == nil || slices.ContainsFunc([]string{k.Name, k.Symbol, k.ShortName}, t.opts.Kernel.MatchString)
 		t.kernels[name] = k
 	}
@@ -166,8 +173,14 @@ func (t *tally) Work(w *recording.Work, launch *timeline.Launch) {
 		t.kernelNs += w.Duration
 	}
 	if !kept || t.opts.Kernel != nil && (k == nil || !k.kept) {
+		t.ledger.Add(w, nil, nil)
 		return
 	}
+	var scope *timeline.Scope
+	if launch != nil {
+		scope = launch.Scope
+	}
+	t.ledger.Add(w, t.account(w, sum), scope)
 
 	if counts {
 		t.count(w, sum)
@@ -200,19 +213,35 @@ func (t *tally) count(w *recording.Work, sum *opSum) {
 			k.durations.add(w.Duration)
 		}
 	} else if t.f.Ops[w.Op].Kind == recording.OpGraph {
-		t.addGraph(graphKey{t.f.Streams[w.Stream].Process, w.Graph}, w.Duration, isTimed(w))
+		g := t.graph(w)
+		if g.launches++; isTimed(w) {
+			g.durations.add(w.Duration)
+		}
 	}
 }
 
-func (t *tally) addGraph(key graphKey, ns int64, timed bool) {
-	g := t.graphs[key]
-	if g == nil {
-		g = new(graphSum)
-		t.graphs[key] = g
+// account returns that of the row which the work belongs to.
+func (t *tally) account(w *recording.Work, sum *opSum) *analysis.Account {
+	switch op := &t.f.Ops[w.Op]; {
+	case sum.account != nil:
+	case sum.kernel != nil:
+		sum.account = &sum.kernel.account
+	case op.Kind == recording.OpGraph:
+		return &t.graph(w).account
+	default:
+		kind, memory := copyKind(op)
+		sum.account = cmp.Or(t.copies[[2]string{kind, memory}], new(analysis.Account))
+		t.copies[[2]string{kind, memory}] = sum.account
 	}
-	if g.launches++; timed {
-		g.durations.add(ns)
+	return sum.account
+}
+
+func (t *tally) graph(w *recording.Work) *graphSum {
+	key := graphKey{t.f.Streams[w.Stream].Process, w.Graph}
+	if t.graphs[key] == nil {
+		t.graphs[key] = new(graphSum)
 	}
+	return t.graphs[key]
 }
 
 func (t *tally) Call(c *recording.Call) {

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -49,6 +50,17 @@ func heldBy(pid int) error {
 	return &Error{&BusyError{PID: pid, Program: peer.Name(pid)}, "wait for it to end, or choose another GPU"}
 }
 
+const claimPrefix = "@wattwarp/counters/"
+
+// claimsOnHost counts the GPUs that wattwarp is sampling, in any process of this network
+// namespace. It is at least this process's own.
+func claimsOnHost() int {
+	sockets, _ := os.ReadFile("/proc/net/unix") // Without it, each process has a budget of its own.
+	return max(strings.Count(string(sockets), " "+claimPrefix), int(claims.Load()))
+}
+
+var claims atomic.Int64
+
 type claim struct {
 	listener *net.UnixListener // nil if the name could not be had
 	// stranger is another user's process that has the name. Anyone can take a name, so
@@ -57,7 +69,7 @@ type claim struct {
 }
 
 func newClaim(uuid string) (*claim, error) {
-	address, c := &net.UnixAddr{Name: "@wattwarp/counters/" + uuid}, new(claim)
+	address, c := &net.UnixAddr{Name: claimPrefix + uuid}, new(claim)
 	for range 2 { // The owner may be ending just now.
 		listener, err := net.ListenUnix("unix", address)
 		if err == nil {
@@ -75,6 +87,7 @@ func newClaim(uuid string) (*claim, error) {
 			c.stranger = int(owner.Pid)
 		}
 	}
+	claims.Add(1)
 	return c, nil
 }
 
@@ -98,6 +111,7 @@ func ownerOf(address *net.UnixAddr) (*unix.Ucred, error) {
 }
 
 func (c *claim) release() {
+	claims.Add(-1)
 	if c.listener != nil {
 		c.listener.Close()
 	}

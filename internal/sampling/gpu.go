@@ -16,8 +16,13 @@ import (
 // GPU is a device whose counters can be sampled, unless they are forbidden or busy.
 type GPU struct {
 	cuda.Device
+	// OnHold is told when the hardware is taken and given up.
+	OnHold func(time int64, held bool)
+
 	lib  *cupti.Library
 	chip string
+	// visible counts the GPUs that this process could come to sample.
+	visible int
 }
 
 // Find returns the device of that UUID, given without its prefix, or an [Error].
@@ -36,7 +41,7 @@ func find(uuid string, target cupti.Target, warn func(string)) (g *GPU, err erro
 	if i < 0 {
 		return nil, &Error{errors.New("wattwarp's own CUDA_VISIBLE_DEVICES hides it"), "set that variable outside wattwarp, not inside the command"}
 	}
-	g = &GPU{Device: devices[i]}
+	g = &GPU{Device: devices[i], OnHold: func(int64, bool) {}, visible: len(devices)}
 	if g.capability() < 75 {
 		return nil, fmt.Errorf("counter sampling is %w on this GPU generation: it needs Turing or later", cupti.ErrUnsupported)
 	}
@@ -109,11 +114,19 @@ func (g *GPU) Plan(names []event.Name) (*event.Plan, error) {
 // plan needs no counter. Trouble with the hardware is an [Error], and any other
 // error is the names' fault.
 func (g *GPU) Open(names []event.Name, period time.Duration) (*event.Plan, Source, error) {
+	plan, h, err := g.open(names, period)
+	if h == nil {
+		return plan, nil, err
+	}
+	return plan, h, nil
+}
+
+func (g *GPU) open(names []event.Name, period time.Duration) (*event.Plan, *hardware, error) {
 	c, err := newClaim(g.UUID)
 	if err != nil {
 		return nil, nil, explain(err)
 	}
-	fail := func(err error) (*event.Plan, Source, error) {
+	fail := func(err error) (*event.Plan, *hardware, error) {
 		defer c.release()
 		return nil, nil, explain(c.nameHolder(err))
 	}

@@ -3,6 +3,7 @@ package sampling
 import (
 	"errors"
 	"fmt"
+	"math/bits"
 	"time"
 
 	"github.com/wattwarp/wattwarp/internal/clock"
@@ -11,9 +12,9 @@ import (
 )
 
 const (
-	// bufferBytes is the hardware's buffer, in the host's memory. Busy SMs fill it at
-	// about 150 MB/s on an H100, whatever the period.
-	bufferBytes = 128 << 20
+	// usualBufferBytes is the hardware's buffer, in the host's memory. An exact count of warps
+	// fills it at about 150 MB/s on a busy H100, whatever the period.
+	usualBufferBytes = 128 << 20
 	// An image takes 40 KB a sample. Emptying it spoils one sample, so it is not small.
 	usualImage, largestImage = 512, 4096
 	// margin is how long this process may stall between sizing up the backlog and
@@ -41,8 +42,8 @@ type hardware struct {
 	host   *cupti.Host
 	config []byte
 	period time.Duration
-	// shortest is the least time that a sample takes.
-	shortest time.Duration
+	// bufferBytes and period hold from the next time that the hardware is taken.
+	bufferBytes int
 
 	sampler         *cupti.Sampler
 	running         bool
@@ -55,12 +56,12 @@ type hardware struct {
 }
 
 func newHardware(g *GPU, c *claim, plan *event.Plan, availability []byte, period time.Duration) (h *hardware, err error) {
-	h = &hardware{gpu: g, claim: c, plan: plan, period: period}
+	h = &hardware{gpu: g, claim: c, plan: plan, period: period, bufferBytes: usualBufferBytes}
 	if h.host, err = g.lib.NewHost(cupti.Sampling, g.chip, availability); err != nil {
 		return nil, err
 	}
 	if h.config, _, err = h.host.Configure(plan.Metrics); err == nil {
-		err = h.take()
+		err = h.take(usualImage)
 	}
 	if err != nil {
 		_ = h.host.Close() // It only frees memory.
@@ -69,17 +70,19 @@ func newHardware(g *GPU, c *claim, plan *event.Plan, availability []byte, period
 	return h, nil
 }
 
-func (h *hardware) take() (err error) {
+func (h *hardware) take(capacity int) (err error) {
+	began := clock.Now()
 	if h.sampler, err = h.gpu.lib.NewSampler(h.gpu.Index); err != nil {
 		return err
 	}
+	h.gpu.OnHold(began, true)
 	trigger := cupti.EveryNanoseconds
 	if h.gpu.ByCycles() {
 		trigger = cupti.EveryCycles
 	}
-	if err = h.sampler.Configure(h.config, bufferBytes, trigger, uint64(h.period)); err == nil {
+	if err = h.sampler.Configure(h.config, h.bufferBytes, trigger, uint64(h.period)); err == nil {
 		h.capacity = 0
-		err = h.empty(usualImage)
+		err = h.empty(capacity)
 	}
 	if err != nil {
 		_ = h.giveUp() // The first error is the cause.
@@ -95,6 +98,7 @@ func (h *hardware) giveUp() error {
 		_ = h.sampler.Stop() // It may have broken down, and must be closed all the same.
 	}
 	err := h.sampler.Close()
+	h.gpu.OnHold(clock.Now(), false)
 	h.sampler, h.image, h.running = nil, nil, false
 	return err
 }
@@ -108,15 +112,25 @@ func (h *hardware) empty(capacity int) (err error) {
 	return err
 }
 
-func (h *hardware) Start() (since int64, err error) {
-	shortest, longest := shortestByTime, longestByTime
+// shortest and longest bound the time that a sample takes.
+func (h *hardware) shortest() time.Duration {
 	if h.gpu.ByCycles() {
-		shortest, longest = shortestByCycles, longestByCycles
+		return time.Duration(shortestByCycles * float64(h.period))
 	}
-	h.shortest = time.Duration(shortest * float64(h.period))
-	h.attempts, h.line = 0, newLine(h.plan, int64(longest)*int64(h.period))
+	return time.Duration(shortestByTime * float64(h.period))
+}
+
+func (h *hardware) longest() int64 {
+	if h.gpu.ByCycles() {
+		return longestByCycles * int64(h.period)
+	}
+	return longestByTime * int64(h.period)
+}
+
+func (h *hardware) Start() (since int64, err error) {
+	h.attempts, h.line = 0, newLine(h.plan, h.longest())
 	if h.sampler == nil {
-		err = h.take()
+		err = h.take(usualImage)
 	}
 	if err == nil {
 		err = h.begin()
@@ -141,30 +155,17 @@ func (h *hardware) begin() error {
 
 // decode passes what the hardware has to the line.
 func (h *hardware) decode() error {
-	backlog := int((time.Duration(clock.Now()-h.decodedAt)+margin)/h.shortest) + 2
+	backlog := int((time.Duration(clock.Now()-h.decodedAt)+margin)/h.shortest()) + 2
 	if backlog > h.capacity-h.taken {
-		if err := h.empty(min(max(usualImage, 2*backlog), largestImage)); err != nil {
+		// Few sizes, so that the image can mostly be used again.
+		if err := h.empty(min(max(usualImage, 2<<bits.Len(uint(backlog))), largestImage)); err != nil {
 			return err
 		}
 	}
 	h.decodedAt = clock.Now()
-	n, err := h.sampler.Decode(h.image)
+	b, err := h.read(h.decodedAt)
 	if err != nil {
 		return err
-	}
-	wall := clock.Wall()
-	b := batch{asked: h.decodedAt, answered: wall.After, offset: -wall.Lead(), whole: n < h.capacity}
-	for ; h.taken < n; h.taken++ {
-		r := raw{opensImage: h.taken == 0}
-		if r.start, r.end, err = h.sampler.Span(h.image, h.taken); err != nil {
-			return err
-		}
-		metrics, err := h.host.Evaluate(h.image, h.taken)
-		if err != nil {
-			return err
-		}
-		r.terms = h.plan.Evaluate(metrics, r.end-r.start)
-		b.samples = append(b.samples, r)
 	}
 	if h.line.add(b) {
 		h.heardAt, h.attempts = b.answered, 0
@@ -174,6 +175,29 @@ func (h *hardware) decode() error {
 	return nil
 }
 
+// read returns the new samples. The hardware was still sampling when it was asked.
+func (h *hardware) read(asked int64) (batch, error) {
+	n, err := h.sampler.Decode(h.image)
+	if err != nil {
+		return batch{}, err
+	}
+	wall := clock.Wall()
+	b := batch{asked: asked, answered: wall.After, offset: -wall.Lead(), whole: n < h.capacity}
+	for ; h.taken < n; h.taken++ {
+		r := raw{opensImage: h.taken == 0}
+		if r.start, r.end, err = h.sampler.Span(h.image, h.taken); err != nil {
+			return batch{}, err
+		}
+		metrics, err := h.host.Evaluate(h.image, h.taken)
+		if err != nil {
+			return batch{}, err
+		}
+		r.terms = h.plan.Evaluate(metrics, r.end-r.start)
+		b.samples = append(b.samples, r)
+	}
+	return b, nil
+}
+
 func (h *hardware) Drain() ([]Sample, error) {
 	err := h.decode()
 	// After an overflow, or whatever else, the hardware is set up anew. That leaves a
@@ -181,7 +205,7 @@ func (h *hardware) Drain() ([]Sample, error) {
 	if err != nil && h.attempts < maxAttempts {
 		h.attempts++
 		_ = h.giveUp()
-		if err = h.take(); err == nil {
+		if err = h.take(usualImage); err == nil {
 			err = h.begin()
 		}
 	}

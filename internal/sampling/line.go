@@ -66,6 +66,10 @@ func newLine(plan *event.Plan, longest int64) *line {
 
 func (l *line) restart() { l.restarting = true }
 
+// reopen is a restart after a pause that was meant, and so is no hole. A sample that still waits
+// to be mended is dropped.
+func (l *line) reopen() { l.restarting, l.live, l.before, l.held = true, false, Sample{}, Sample{} }
+
 func (l *line) take() []Sample {
 	ready := l.ready
 	l.ready = nil

@@ -31,6 +31,7 @@ type Writer struct {
 	Status    Table[recording.Status]
 	Counts    Table[recording.Count]
 	Holes     Table[recording.Hole]
+	Holds     Table[recording.Hold]
 
 	Ops       Dictionary[recording.Op, recording.OpID]
 	Functions Dictionary[recording.Function, recording.FunctionID]
@@ -60,7 +61,8 @@ func NewWriter(out io.Writer, run recording.Run) *Writer {
 	w := &Writer{out: out, unwritten: chunk.AppendFileHeader(nil)}
 	w.tables = []interface{ flush() }{
 		w.Calls.bind(w), w.Work.bind(w), w.Markers.bind(w), w.Overheads.bind(w), w.Contexts.bind(w),
-		w.Clocks.bind(w), w.Power.bind(w), w.Energy.bind(w), w.Status.bind(w), w.Counts.bind(w), w.Holes.bind(w), w.Losses.bind(w),
+		w.Clocks.bind(w), w.Power.bind(w), w.Energy.bind(w), w.Status.bind(w), w.Counts.bind(w), w.Holes.bind(w), w.Holds.bind(w),
+		w.Losses.bind(w),
 	}
 	// A count is close to the one before in its own series.
 	w.Counts.order = func(a, b recording.Count) int { return cmp.Compare(a.Series, b.Series) }

@@ -28,10 +28,20 @@ type Range struct {
 // Scope is the ranges around a call. Calls between which no range opened or
 // closed share one.
 type Scope struct {
+	ID ScopeID
 	// Labels are distinct, outermost first.
 	Labels []LabelID
 	// lender is the thread whose ranges were borrowed, or the caller itself.
 	lender recording.ThreadID
+}
+
+// ScopeID is the same for scopes with the same labels, and 0 for those with none.
+type ScopeID uint32
+
+// scopeStep is a scope and one more label.
+type scopeStep struct {
+	ScopeID
+	LabelID
 }
 
 // maxScopeDepth bounds the cost of a thread that keeps thousands of ranges open.
@@ -159,9 +169,9 @@ func (t *Timeline) scopeOf(id recording.ThreadID) *Scope {
 	if p := &t.processes[t.threads[id].process].ranges; r.scope == nil || r.version != p.version {
 		r.version, r.scope = p.version, &Scope{lender: t.lender(p, id)}
 		if r.scope.lender != id {
-			r.scope.add(t.threads[r.scope.lender].ranges.open)
+			t.addRanges(r.scope, t.threads[r.scope.lender].ranges.open)
 		}
-		r.scope.add(r.open)
+		t.addRanges(r.scope, r.open)
 	}
 	return r.scope
 }
@@ -185,12 +195,17 @@ func (t *Timeline) lender(p *processRanges, id recording.ThreadID) recording.Thr
 	return lender
 }
 
-func (s *Scope) add(open []openRange) {
+func (t *Timeline) addRanges(s *Scope, open []openRange) {
 	if len(open) > maxScopeDepth {
 		open = slices.Concat(open[:maxScopeDepth/2], open[len(open)-maxScopeDepth/2:])
 	}
 	for _, r := range open {
 		if !slices.Contains(s.Labels, r.label) {
+			step := scopeStep{s.ID, r.label}
+			if s.ID = t.scopeIDs[step]; s.ID == 0 {
+				s.ID = ScopeID(len(t.scopeIDs) + 1)
+				t.scopeIDs[step] = s.ID
+			}
 			s.Labels = append(s.Labels, r.label)
 		}
 	}

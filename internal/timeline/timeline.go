@@ -80,6 +80,7 @@ type Timeline struct {
 	devices   []device
 	launches  launches
 	labelIDs  map[Label]LabelID
+	scopeIDs  map[scopeStep]ScopeID
 	gap       Gap
 }
 
@@ -100,7 +101,7 @@ type thread struct {
 // New prepares a walk over part of f.
 func New(f *recording.File, window Window) *Timeline {
 	t := &Timeline{
-		f: f, window: window, labelIDs: map[Label]LabelID{},
+		f: f, window: window, labelIDs: map[Label]LabelID{}, scopeIDs: map[scopeStep]ScopeID{},
 		threads: make([]thread, len(f.Threads)), processes: make([]process, len(f.Processes)), devices: make([]device, len(f.Devices)),
 		launches: launches{recent: make([]*recentLaunches, len(f.Processes)), older: map[launchKey]Launch{}},
 	}

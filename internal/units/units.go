@@ -45,7 +45,12 @@ func Bandwidth(bytesPerSecond float64) string {
 }
 
 // Joules formats energy.
-func Joules(j float64) string { return scaled(j*1000, 1000, "mJ", "J", "kJ", "MJ", "GJ") }
+func Joules(j float64) string {
+	if j == 0 {
+		return "0 J"
+	}
+	return scaled(j*1e6, 1000, "µJ", "mJ", "J", "kJ", "MJ", "GJ")
+}
 
 // Measure formats an event's value in its unit, or NaN as a dash.
 func Measure(v float64, unit string) string {

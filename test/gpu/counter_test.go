@@ -27,7 +27,7 @@ import (
 
 var (
 	soak   = flag.Duration("soak", time.Minute, "how long each long run of stat lasts")
-	events = flag.String("events", "", "for the benchmarks of the library, with dram_read among them, in place of the usual ones")
+	events = flag.String("events", "", "for the benchmark of the library, with dram_read among them, in place of the usual ones")
 )
 
 // copyBytes is what stream_copy reads and writes, and what fill writes once.

@@ -13,12 +13,15 @@ import (
 	"testing"
 	"text/tabwriter"
 	"time"
+
+	"github.com/wattwarp/wattwarp/internal/budget"
 )
 
 // Hosts are noisy, so contenders are pinned to the same cores and take turns, and
 // each figure is the median over the rounds.
 var (
 	rounds = flag.Int("rounds", 3, "how many times each contender runs")
+	steps  = flag.Int("steps", 200, "of gpt.py train, in each run")
 	cores  = flag.String("cores", "4-7", "the cores to pin to, as taskset takes them")
 	peers  = flag.Bool("peers", true, "run the other profilers too")
 	also   = flag.String("also", "--no-counters", "flags for a second contender of wattwarp's on PyTorch")
@@ -97,7 +100,9 @@ func (s scores) take(c contender, r *run, folder string, keys []string) {
 	}
 	s.add(c.name, "bytes", float64(size))
 	if strings.HasPrefix(c.name, "wattwarp") {
-		s.add(c.name, "bytes_per_kernel", float64(size)/float64(reportOf(r.t, filepath.Join(folder, "run.ww")).whole().launches()))
+		samples, err := budget.SampleBytes(filepath.Join(folder, "run.ww")) // They have a budget of their own.
+		must(r.t, err)
+		s.add(c.name, "bytes_per_kernel", float64(size-samples)/float64(reportOf(r.t, filepath.Join(folder, "run.ww")).whole().launches()))
 	}
 }
 
@@ -188,7 +193,7 @@ func BenchmarkGraphs(b *testing.B) {
 }
 
 func BenchmarkTrain(b *testing.B) {
-	s := racePyTorch(b, *rounds, "train", "80")
+	s := racePyTorch(b, *rounds, "train", fmt.Sprint(*steps))
 	for _, key := range []string{"p5_ms", "mean_ms"} {
 		between(b, key+" over bare", s.median("wattwarp", key)/s.median("bare", key), 0, 1.02)
 	}

@@ -131,7 +131,7 @@ func TestTruth(t *testing.T) {
 	between(t, "recorded energy over the counter's", *d.EnergyJ/counted, 0.97, 1.03)
 	between(t, "the samples alone over the recorded counter", *d.SampledEnergyJ / *d.CounterEnergyJ, 0.97, 1.03)
 	equal(t, "shared", d.Shared, false)
-	equal(t, "counters", d.CounterSource, "sampling")
+	equal(t, "counters", d.CounterSource, "bursts")
 	between(t, "bytes read, over the known", r.counter("dram_read")/copyBytes/float64(want["stream_copy"]), 0.98, 1.02)
 	between(t, "bytes written, over the known", r.counter("dram_write")/copyBytes/float64(want["stream_copy"]+1), 0.98, 1.02)
 	t.Log(&start(t, bin("wattwarp", "report", file, "--by", "device")).exits(0).output)

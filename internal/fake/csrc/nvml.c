@@ -50,6 +50,8 @@ int nvmlDeviceGetHandleByUUID(const char *wanted, handle *h) {
 }
 
 int nvmlDeviceGetEnforcedPowerLimit(handle h, uint32_t *mw) { return lacks(h, "nopower") ? NOT_SUPPORTED : (*mw = 700000, 0); }
+int nvmlDeviceGetPowerManagementDefaultLimit(handle h, uint32_t *mw) { return nvmlDeviceGetEnforcedPowerLimit(h, mw); }
+int nvmlDeviceGetMaxClockInfo(handle h, int type, uint32_t *mhz) { return h >= INSTANCE ? NOT_SUPPORTED : (*mhz = type == 2 ? 2600 : 1980, 0); }
 int nvmlDeviceGetPowerUsage(handle h, uint32_t *mw) { return lacks(h, "nopower") ? NOT_SUPPORTED : (*mw = milliwatts(h), 0); }
 int nvmlDeviceGetClockInfo(handle h, int type, uint32_t *mhz) { return *mhz = type == 2 ? 2600 : card_is(card(h), "capped") ? 1400 : 1980, 0; }
 int nvmlDeviceGetTemperature(handle h, int sensor, uint32_t *celsius) { return sensor || out(h) || card_is(card(h), "old") ? NOT_SUPPORTED : (*celsius = 55, 0); }

@@ -73,6 +73,11 @@ func (c Card) PowerLimitMilliwatts() (uint32, error) {
 	return get[uint32](c, "nvmlDeviceGetEnforcedPowerLimit")
 }
 
+// RatedMilliwatts returns the limit that the card has unless somebody changes it.
+func (c Card) RatedMilliwatts() (uint32, error) {
+	return get[uint32](c, "nvmlDeviceGetPowerManagementDefaultLimit")
+}
+
 // AverageMilliwatts returns power usage: since Ampere, a one-second average.
 func (c Card) AverageMilliwatts() (uint32, error) { return get[uint32](c, "nvmlDeviceGetPowerUsage") }
 
@@ -132,6 +137,9 @@ func (c Card) PowerSamples() ([]Sample, error) {
 
 // SMClockMHz returns the multiprocessors' clock.
 func (c Card) SMClockMHz() (uint32, error) { return c.getOf("nvmlDeviceGetClockInfo", clockSM) }
+
+// MaxSMClockMHz returns the highest that it can be.
+func (c Card) MaxSMClockMHz() (uint32, error) { return c.getOf("nvmlDeviceGetMaxClockInfo", clockSM) }
 
 // GraphicsClockMHz returns the graphics clock, which on recent cards is the SMs'.
 func (c Card) GraphicsClockMHz() (uint32, error) {

@@ -1,0 +1,116 @@
+package analysis
+
+// ninety is how many standard errors to either side hold 90%.
+const ninety = 1.645
+
+// Estimate is a value with its 90% interval.
+type Estimate struct {
+	Value float64 `json:"value"`
+	Low   float64 `json:"low"`
+	High  float64 `json:"high"`
+}
+
+// estimate is of something that cannot be negative.
+func estimate(value, doubt float64) Estimate {
+	return Estimate{value, max(value-ninety*doubt, 0), value + ninety*doubt}
+}
+
+// Times returns the estimate in another unit.
+func (e Estimate) Times(factor float64) Estimate {
+	return Estimate{e.Value * factor, e.Low * factor, e.High * factor}
+}
+
+// Margin returns the interval's longer side, as a share of the value.
+func (e Estimate) Margin() float64 {
+	if e.Low == e.High {
+		return 0
+	}
+	return max(e.High-e.Value, e.Value-e.Low) / e.Value
+}
+
+// Account is the energy and the counts of some work. The zero value is empty.
+type Account struct {
+	joules, above float64
+	// The errors of the split and of the measurement. Those of different groups and blocks are
+	// taken to go the same way.
+	splitDoubt, anchorDoubt float64
+	// shift is how far the measurements moved it from the model. Either can be the one that errs.
+	shift float64
+	// unmeasured means that some of the work ran where energy cannot be split.
+	unmeasured bool
+
+	inBlock    bool
+	blockDoubt float64
+
+	ns, sampledNs float64
+	counts        []count // by term
+}
+
+// count is a term's, over the part of the account's time for which it is known.
+type count struct{ value, doubt, ns float64 }
+
+// Energy returns the joules, and the part of them above the card's base power.
+func (a *Account) Energy() (all, aboveIdle Estimate, ok bool) {
+	doubt := norm(a.splitDoubt, a.anchorDoubt, a.shift/2)
+	all, aboveIdle = estimate(a.joules, doubt), estimate(a.above, doubt)
+	all.Low = max(all.Low, (a.joules-a.above)/4) // No work is free.
+	return all, aboveIdle, !a.unmeasured && a.joules > 0
+}
+
+// Empty reports whether no work with usable times was charged to it.
+func (a *Account) Empty() bool { return a.ns == 0 && a.joules == 0 && !a.unmeasured }
+
+// SampledNs returns how much of the time of such work, in the whole run, the counters rest on.
+func (a *Account) SampledNs() int64 { return int64(a.sampledNs) }
+
+// Work whose counts are not known is taken to be like the rest, give or take this share. If it is more
+// than half of the time, there is no estimate.
+const unknownError = 0.6
+
+func (a *Account) count(t int) (value, doubt float64, ok bool) {
+	if a.counts == nil || a.counts[t].ns == 0 || a.counts[t].ns < a.ns/2 {
+		return 0, 0, false
+	}
+	c := a.counts[t]
+	unknown := c.value * max(a.ns/c.ns-1, 0)
+	return c.value + unknown, c.doubt + unknownError*unknown, true
+}
+
+// total adds up a term. It is known if it is for every account that has any time.
+func total(accounts []*Account, t int) (value, doubt float64, ok bool) {
+	for _, a := range accounts {
+		if a.ns > 0 {
+			v, d, known := a.count(t)
+			if !known {
+				return 0, 0, false
+			}
+			value, doubt, ok = value+v, doubt+d, true
+		}
+	}
+	return value, doubt, ok
+}
+
+// Counters returns the estimates for some accounts together, by the names of the events and of CUPTI's sums.
+func (m *Model) Counters(accounts ...*Account) map[string]Estimate {
+	all := map[string]Estimate{}
+	for _, metric := range m.catalog.metrics {
+		value, doubt, ok := total(accounts, metric.over)
+		if ok && metric.under != none {
+			// The errors of the two mostly go together, so the larger is enough.
+			var under, underDoubt float64
+			if under, underDoubt, ok = total(accounts, metric.under); ok && under > 0 {
+				value, doubt = value/under, max(doubt, value*underDoubt/under)/under
+			} else {
+				ok = false
+			}
+		}
+		if _, taken := all[metric.name]; ok && !taken {
+			e := estimate(metric.scale*value, metric.scale*doubt)
+			if metric.unit == "%" {
+				e = Estimate{min(e.Value, 100), min(e.Low, 100), min(e.High, 100)}
+			}
+			all[metric.name] = e
+		}
+	}
+	return all
+}

@@ -1,0 +1,148 @@
+package analysis
+
+import "math"
+
+const (
+	// What the model misses in a block is put down to the base power and to the work in proportion to
+	// their variances, which are these shares of their energies, squared.
+	baseDrift, workDrift = 0.05, 0.15
+	// mostStretch bounds the factor on the work's energy. Beyond it, the power is somebody else's.
+	mostStretch = 3
+	// Relative standard errors: of a block's measured energy, as what the same work would take in another
+	// run; of the model where nothing was measured; and of all figures on a card that is shared.
+	anchorError, unanchoredError, sharedError = 0.02, 0.1, 0.3
+)
+
+// closeBlock charges the cells to their accounts.
+func (b *book) closeBlock() {
+	for i := range b.running {
+		b.settle(&b.running[i])
+		b.running[i].turn = 0
+	}
+	idleNs := float64(b.Blocks[b.block].Len()) - b.turn
+	if b.Joules != nil {
+		b.chargeEnergy(idleNs)
+	} else {
+		for _, c := range b.cells {
+			b.eachAccount(c, func(a *Account) { a.unmeasured = true })
+		}
+	}
+	b.chargeCounts(idleNs)
+	b.cells, b.turn = b.cells[:0], 0
+	clear(b.byKey)
+}
+
+func (b *book) eachAccount(c *cell, visit func(*Account)) {
+	if c.own != nil {
+		visit(c.own)
+	}
+	for _, id := range c.ranges {
+		visit(b.ledger.Range(id))
+	}
+}
+
+// anchor returns the factors on the model's base and work energies that make them what was
+// measured, and the share of the block for which something was.
+func (b *book) anchor(baseJoules, workJoules float64) (onBase, onWork, covered float64) {
+	block := b.Blocks[b.block]
+	if b.Ns[b.block] <= 0 || block.Len() == 0 {
+		return 1, 1, 0
+	}
+	covered = min(float64(b.Ns[b.block])/float64(block.Len()), 1)
+	measured := b.Joules[b.block] / covered
+	if b.power.holding != nil {
+		held := min(*b.power.holding*float64(b.holds.within(block))/second, measured/2)
+		b.totals.HoldingJoules = new(held*covered + orZero(b.totals.HoldingJoules))
+		measured -= held
+	}
+	if onWork = 1; workJoules > 0 {
+		ofBase, ofWork := math.Pow(baseDrift*baseJoules, 2), math.Pow(workDrift*workJoules, 2)
+		work := workJoules + (measured-baseJoules-workJoules)*ofWork/(ofBase+ofWork)
+		onWork = min(max(work, 0), mostStretch*workJoules, measured) / workJoules
+	}
+	return max(measured-onWork*workJoules, 0) / baseJoules, onWork, covered
+}
+
+func orZero(v *float64) float64 {
+	if v == nil {
+		return 0
+	}
+	return *v
+}
+
+func (b *book) chargeEnergy(idleNs float64) {
+	catalog, baseWatts := &b.ledger.m.catalog, b.power.mean[base]
+	baseJoules, workJoules := baseWatts*idleNs/second, 0.0
+	// allDoubt is as if every error went the same way.
+	allDoubt := baseDrift * baseJoules
+	for _, c := range b.cells {
+		draw := b.drawOf(catalog, c.group)
+		baseJoules, workJoules, allDoubt = baseJoules+baseWatts*c.base/second, workJoules+draw.watts*c.work/second, allDoubt+draw.doubt*c.work/second
+	}
+	onBase, onWork, covered := b.anchor(baseJoules, workJoules)
+	inAll := covered*anchorError + (1-covered)*unanchoredError
+	if b.shared {
+		inAll += sharedError
+	}
+	var charged []*Account
+	for _, c := range b.cells {
+		expected := c.group.draw.watts * c.work / second
+		above := onWork * expected
+		joules := above + onBase*baseWatts*c.base/second
+		b.totals.WorkJoules += covered * joules
+		b.eachAccount(c, func(a *Account) {
+			if !a.inBlock {
+				a.inBlock, charged = true, append(charged, a)
+			}
+			a.joules, a.above, a.anchorDoubt = a.joules+joules, a.above+above, a.anchorDoubt+inAll*joules
+			a.blockDoubt += c.group.draw.doubt * c.work / second
+			a.shift += above - expected
+		})
+	}
+	// What an account has too much of, the rest of the block lacks. So it is no less sure than they are.
+	for _, a := range charged {
+		own, rest := a.blockDoubt, allDoubt-a.blockDoubt
+		a.splitDoubt += covered*min(own, rest) + (1-covered)*own
+		a.inBlock, a.blockDoubt = false, 0
+	}
+}
+
+func (b *book) chargeCounts(idleNs float64) {
+	for _, c := range b.cells {
+		g := c.group
+		if g.known(); c.own != nil && !g.credited {
+			c.own.sampledNs, g.credited = c.own.sampledNs+g.seen.ns, true
+		}
+		b.eachAccount(c, func(a *Account) { b.count(a, g, c.countedNs, c.countedNs) })
+		b.count(&b.totals.Work, g, c.ns, c.turn)
+	}
+	block := b.Blocks[b.block]
+	if ns := idleNs - float64(block.Clip(block.From, b.watchedFrom).Len()); ns > 0 && b.groups[0].rate != nil {
+		b.count(&b.totals.Idle, b.groups[0], ns, ns)
+	}
+}
+
+// count adds a group's counts to an account, by its time, and for ambient terms by another.
+func (b *book) count(a *Account, g *group, ns, ambientNs float64) {
+	if a.ns += ns; g.rate == nil {
+		return
+	}
+	terms := b.ledger.m.catalog.terms
+	if a.counts == nil {
+		a.counts = make([]count, len(terms))
+	}
+	for t, has := range b.has {
+		if !has {
+			continue
+		}
+		weight, doubt := ns, g.doubt[t]
+		if terms[t].ambient {
+			weight = ambientNs
+		}
+		if b.shared && a != &b.totals.Work && a != &b.totals.Idle && !terms[t].ambient {
+			doubt += sharedError * g.rate[t]
+		}
+		c := &a.counts[t]
+		c.value, c.doubt, c.ns = c.value+g.rate[t]*weight, c.doubt+doubt*weight, c.ns+ns
+	}
+}

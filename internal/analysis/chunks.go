@@ -1,0 +1,149 @@
+package analysis
+
+import (
+	"cmp"
+	"errors"
+	"math"
+	"slices"
+	"sort"
+
+	"github.com/wattwarp/wattwarp/internal/timeline"
+	"github.com/wattwarp/wattwarp/recording"
+)
+
+// Damaged chunks are passed over here without a word. The report reads them too, and says so.
+
+func each[T recording.Row](f *recording.File, visit func(*T)) error {
+	for row, err := range recording.Rows[T](f) {
+		if err == nil {
+			visit(&row)
+		} else if !errors.Is(err, recording.ErrDamaged) {
+			return err
+		}
+	}
+	return nil
+}
+
+// table reads the parts of a table that lie in windows, and is quickest if those come in order.
+type table[T recording.Row] struct {
+	chunks []recording.Chunk[T] // by their first times
+	// reach[i] is the latest time in chunks[:i+1].
+	reach []int64
+	rows  int
+	// open holds chunks that went on past the last window.
+	open  map[int][]T
+	spare []T
+}
+
+// maxOpen bounds the memory that a file can take whose chunks all overlap.
+const maxOpen = 64
+
+func newTable[T recording.Row](f *recording.File) *table[T] {
+	t := &table[T]{chunks: recording.Chunks[T](f), open: map[int][]T{}}
+	slices.SortStableFunc(t.chunks, func(a, b recording.Chunk[T]) int { return cmp.Compare(spanOf(a).From, spanOf(b).From) })
+	reach := int64(math.MinInt64)
+	for _, c := range t.chunks {
+		reach = max(reach, spanOf(c).Until)
+		t.reach, t.rows = append(t.reach, reach), t.rows+c.Len()
+	}
+	return t
+}
+
+func spanOf[T recording.Row](c recording.Chunk[T]) timeline.Window {
+	first, last := c.Span()
+	return timeline.Window{From: first, Until: last}
+}
+
+// near visits the rows of every chunk that touches the window.
+func (t *table[T]) near(w timeline.Window, visit func([]T)) error {
+	open := map[int][]T{}
+	for i := sort.Search(len(t.reach), func(i int) bool { return t.reach[i] >= w.From }); i < len(t.chunks); i++ {
+		span := spanOf(t.chunks[i])
+		if span.From >= w.Until {
+			break
+		} else if span.Until < w.From {
+			continue
+		}
+		rows, ok := t.open[i]
+		if !ok {
+			var err error
+			if rows, err = t.chunks[i].Read(t.spare); err != nil && !errors.Is(err, recording.ErrDamaged) {
+				return err
+			}
+		}
+		if visit(rows); span.Until >= w.Until && len(open) < maxOpen {
+			open[i], rows = rows, nil
+		}
+		t.spare = rows
+	}
+	t.open = open
+	return nil
+}
+
+// maxWindows bounds the work on a file whose times are absurd. It is a week in seconds.
+const maxWindows = 1 << 19
+
+// windows cuts the time that the table covers within a span into pieces of a length.
+func (t *table[T]) windows(within timeline.Window, length int64) (all []timeline.Window) {
+	from := int64(math.MinInt64)
+	for _, c := range t.chunks {
+		span := within.Clip(spanOf(c).From, spanOf(c).Until+1)
+		for from = max(from, span.From); from < span.Until && len(all) < maxWindows; from += length {
+			all = append(all, within.Clip(from, from+length))
+		}
+	}
+	return all
+}
+
+// spread returns about that share of the windows, evenly apart, and the first in any case.
+func spread(windows []timeline.Window, share float64) (kept []timeline.Window) {
+	due := 1.0
+	for _, w := range windows {
+		if due >= 1 {
+			kept, due = append(kept, w), due-1
+		}
+		due += min(share, 1)
+	}
+	return kept
+}
+
+// launch is a piece of work with usable times.
+type launch struct {
+	start, end int64
+	group      *group
+}
+
+// launches finds the work in windows.
+type launches struct {
+	m        *Model
+	work     *table[recording.Work]
+	byDevice [][]launch
+}
+
+func (m *Model) newLaunches() *launches {
+	return &launches{m: m, work: newTable[recording.Work](m.f), byDevice: make([][]launch, len(m.devices))}
+}
+
+// maxLaunches is more than a GPU runs in a few seconds.
+const maxLaunches = 1 << 22
+
+// load fills byDevice with the work that overlaps the window, in the order of its starts.
+func (l *launches) load(w timeline.Window) error {
+	for i := range l.byDevice {
+		l.byDevice[i] = l.byDevice[i][:0]
+	}
+	err := l.work.near(w, func(rows []recording.Work) {
+		for i := range rows {
+			if r := &rows[i]; r.Timing == recording.TimingValid && r.Duration > 0 && w.Overlaps(r.Start, r.Start+r.Duration) {
+				if g := l.m.groupOf(r); len(l.byDevice[g.shape.device.id]) < maxLaunches {
+					list := &l.byDevice[g.shape.device.id]
+					*list = append(*list, launch{r.Start, r.Start + r.Duration, g})
+				}
+			}
+		}
+	})
+	for _, list := range l.byDevice {
+		slices.SortFunc(list, func(a, b launch) int { return cmp.Compare(a.start, b.start) })
+	}
+	return err
+}

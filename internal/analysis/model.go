@@ -1,0 +1,121 @@
+// Package analysis splits a recording's counter samples and energy among its work.
+//
+// [Fit] learns what each group of like launches counts and draws, from a bounded part of the
+// recording. A [Ledger] then charges every launch by that, and holds the sums to the energy that was
+// measured. docs/method.md explains both.
+package analysis
+
+import (
+	"errors"
+	"math"
+	"slices"
+
+	"github.com/wattwarp/wattwarp/internal/timeline"
+	"github.com/wattwarp/wattwarp/recording"
+)
+
+const second = 1_000_000_000
+
+// Model is what a recording says of its work. It serves one [Ledger].
+type Model struct {
+	f       *recording.File
+	catalog catalog
+	devices []*device
+	// shapes holds, for each op, its shape on the device that it last ran on.
+	shapes []*shape
+}
+
+// device is the part of the model that is one GPU's.
+type device struct {
+	id   recording.DeviceID
+	info *recording.Device
+	// firstContext is when the first process began to use it, and watchedFrom is the start of its
+	// first counter sample.
+	firstContext, watchedFrom int64
+	clocks                    clocks
+	holds                     holds
+
+	families map[familyKey]*family
+	shapes   map[shapeKey]*shape
+	// groups[0] is idle time.
+	groups []*group
+
+	// has marks the catalog's terms that were sampled here.
+	has      []bool
+	evidence evidence
+	power    powerModel
+	// foreign means that its SMs worked while the trace shows nothing, and shared that this or NVML
+	// tells of another process.
+	foreign, shared bool
+}
+
+// Fit fits a model to the whole of a recording, whatever part of it is to be reported.
+func Fit(f *recording.File) (*Model, error) {
+	m := &Model{f: f, catalog: newCatalog(f), shapes: make([]*shape, len(f.Ops))}
+	for i := range f.Devices {
+		d := &device{
+			id: recording.DeviceID(i), info: &f.Devices[i], firstContext: math.MaxInt64, watchedFrom: math.MaxInt64,
+			families: map[familyKey]*family{}, shapes: map[shapeKey]*shape{}, has: m.catalog.sampledOn(f, recording.DeviceID(i)),
+		}
+		d.groups = []*group{{shape: &shape{device: d, family: new(family)}}}
+		m.devices = append(m.devices, d)
+	}
+	if err := errors.Join(m.readConditions(), m.gatherSamples()); err != nil {
+		return nil, err
+	}
+	for _, d := range m.devices {
+		d.fitRates(&m.catalog)
+	}
+	return m, m.fitPower()
+}
+
+func (m *Model) readConditions() error {
+	err := errors.Join(
+		each(m.f, func(e *recording.ContextEvent) {
+			d := m.devices[e.Device]
+			d.firstContext, d.shared = min(d.firstContext, e.Time), d.shared || m.f.Processes[e.Process].CUPTI == ""
+		}),
+		each(m.f, func(s *recording.Status) {
+			d := m.devices[s.Device]
+			d.clocks.add(s.Time, s.SMClockMHz)
+			d.shared = d.shared || s.OtherProcesses > 0
+		}),
+		each(m.f, func(h *recording.Hold) { m.devices[h.Device].holds.add(h.Time, h.Taken != 0) }))
+	for _, d := range m.devices {
+		if d.clocks.finish(d.info.MaxSMClockMHz); d.firstContext == math.MaxInt64 {
+			d.firstContext = m.f.Run.Start
+		}
+	}
+	return err
+}
+
+// run is the span of the whole recording.
+func (m *Model) run() timeline.Window { return timeline.Everything.Clip(m.f.Run.Start, m.f.Run.End) }
+
+// Facts are what the model found out about a device.
+type Facts struct {
+	// Sampled means that it has counters that can be split among its work.
+	Sampled bool
+	// Foreign means that its SMs were active while the trace shows no work.
+	Foreign bool
+	// WatchedFrom is when its counters begin, if it is Sampled.
+	WatchedFrom int64
+	// PeakDRAMBytesPerSecond is 0 if it is not known.
+	PeakDRAMBytesPerSecond float64
+	// IdleWatts is what it draws with a context and no work.
+	IdleWatts float64
+	// FastestMHz is its SMs' highest clock, or 0.
+	FastestMHz float64
+}
+
+// Facts returns those of a device.
+func (m *Model) Facts(id recording.DeviceID) Facts {
+	d := m.devices[id]
+	facts := Facts{
+		Sampled: slices.Contains(d.has, true), Foreign: d.foreign, WatchedFrom: d.watchedFrom, IdleWatts: d.power.mean[base], FastestMHz: d.clocks.fastest,
+	}
+	if dram, ok := m.catalog.metric(DRAMActive, d); ok && dram.under != none && d.evidence.ns > 0 {
+		facts.PeakDRAMBytesPerSecond = d.evidence.totals[dram.under] / d.evidence.ns * second
+	}
+	return facts
+}

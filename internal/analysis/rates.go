@@ -1,0 +1,131 @@
+package analysis
+
+import (
+	"math"
+	"runtime"
+	"sync"
+)
+
+const (
+	// The fit shares samples out so many times before its one exact step, and after it.
+	roughRounds, fineRounds = 25, 15
+
+	// The errors of the model, as standard deviations. Each was set on real recordings.
+	//
+	// Work is not even through a launch, so a sample that a group shares with others puts
+	// blurShare of the difference between them in the wrong place.
+	blurShare = 0.15
+	// A launch differs from run to run.
+	runToRun = 0.015
+	// One sample, or one piece, may be unlike the rest of its group's time by so much.
+	oneSample, onePiece = 0.3, 0.1
+
+	// A group is fitted for itself if that much of a launch, or so many samples, were seen.
+	enoughOfALaunch, enoughSamples = 0.5, 4
+	// SMs that are this active over so long an idle time belong to somebody else.
+	foreignActivity, foreignNs = 0.05, 2e6
+)
+
+// fitRates finds each group's rates, and lets go of the samples.
+func (d *device) fitRates(c *catalog) {
+	e := &d.evidence
+	if len(e.rows) == 0 {
+		return
+	}
+	for _, g := range d.groups {
+		if g.seen.launches >= enoughOfALaunch || g.seen.samples >= enoughSamples {
+			g.rate, g.doubt = make([]float64, e.terms), make([]float64, e.terms)
+			g.shape.family.seen = append(g.shape.family.seen, g)
+		}
+	}
+	pairs := newPairs(e, len(d.groups))
+	var fits sync.WaitGroup
+	turns := make(chan struct{}, min(runtime.GOMAXPROCS(0), 4)) // Each takes memory.
+	for t, has := range d.has {
+		if has && e.totals[t] > 0 {
+			fits.Go(func() {
+				turns <- struct{}{}
+				d.fitTerm(t, c.terms[t].ambient, pairs)
+				<-turns
+			})
+		}
+	}
+	fits.Wait()
+	e.rows, e.parts, e.counts = nil, nil, nil
+
+	idle := d.groups[0]
+	if active, ok := c.metric(SMActive, d); ok && active.under != none && idle.rate != nil && idle.seen.ns > foreignNs {
+		d.foreign = idle.rate[active.over]-3*idle.doubt[active.over] > foreignActivity*idle.rate[active.under]
+		d.shared = d.shared || d.foreign
+	}
+}
+
+func (d *device) fitTerm(t int, ambient bool, pairs *pairs) {
+	e := &d.evidence
+	rates, noise := make([]float64, len(d.groups)), make([]float64, len(d.groups))
+	e.each(func(r row, parts []part, counts []float64) {
+		for _, p := range parts {
+			rates[p.group] += counts[t] / r.ns * float64(p.ns) / d.groups[p.group].seen.ns
+		}
+	})
+	if !ambient {
+		d.shareOut(t, rates, roughRounds)
+		pairs.weigh(t, rates).refine(rates)
+		d.shareOut(t, rates, fineRounds)
+		noise = pairs.weigh(t, rates).spread(rates)
+	}
+	blur := make([]float64, len(rates))
+	e.each(func(r row, parts []part, counts []float64) {
+		for _, p := range parts {
+			if len(parts) > 1 {
+				blur[p.group] += float64(p.ns) * math.Abs(counts[t]/r.ns-rates[p.group])
+			}
+		}
+	})
+	for i, g := range d.groups {
+		if g.rate != nil {
+			luck := math.Hypot(oneSample/float64(g.seen.samples), onePiece/float64(g.seen.pieces))
+			g.rate[t], g.doubt[t] = rates[i], norm(noise[i], blurShare*blur[i]/g.seen.ns, rates[i]*math.Hypot(runToRun, luck))
+		}
+	}
+}
+
+// shareOut splits each sample among its groups in proportion to what their rates expect, and takes
+// the rates from what each then got. So the groups' counts always add up to the samples'. It tends
+// to the fit in which a sample's variance is proportional to its count.
+func (d *device) shareOut(t int, rates []float64, rounds int) {
+	e, got := &d.evidence, make([]float64, len(rates))
+	for i := range rates { // A rate of zero could never grow.
+		rates[i] = max(rates[i], 1e-9*e.totals[t]/e.ns)
+	}
+	for range rounds {
+		clear(got)
+		start := int32(0)
+		for i, r := range e.rows {
+			parts, expected := e.parts[start:r.end], 0.0
+			for _, p := range parts {
+				expected += rates[p.group] * float64(p.ns)
+			}
+			if start = r.end; expected > 0 {
+				ratio := e.counts[i*e.terms+t] / expected
+				for _, p := range parts {
+					got[p.group] += ratio * float64(p.ns)
+				}
+			}
+		}
+		for i, g := range d.groups {
+			if g.seen.ns > 0 {
+				rates[i] *= got[i] / g.seen.ns
+			}
+		}
+	}
+}
+
+// norm is the error of a sum of independent errors.
+func norm(errors ...float64) float64 {
+	sum := 0.0
+	for _, e := range errors {
+		sum += e * e
+	}
+	return math.Sqrt(sum)
+}

@@ -1,0 +1,177 @@
+package analysis
+
+import (
+	"cmp"
+	"slices"
+	"sort"
+
+	"github.com/wattwarp/wattwarp/internal/timeline"
+	"github.com/wattwarp/wattwarp/recording"
+)
+
+const (
+	// Power is fitted on stretches of the run, spread evenly, with at most so many launches in all.
+	stretchNs, mostStretches, powerLaunches = 3 * second, 100, 3_000_000
+	// The response is fitted on so many of them.
+	mostTrials = 12
+	// So many shapes get a power of their own. The others keep what their counters say.
+	mostColumns = 80
+)
+
+// fitPower fits each device's power model, in two passes over the same stretches.
+func (m *Model) fitPower() error {
+	readings, work := newTable[recording.Power](m.f), m.newLaunches()
+	if err := m.surveyPower(readings, work); err != nil {
+		return err
+	}
+	all := readings.windows(m.run(), stretchNs)
+	stretches := spread(all, min(mostStretches/float64(len(all)), powerLaunches/float64(work.work.rows+1)))
+	pass := func(lead int64, visit func(d *device, w timeline.Window, readings []reading, launches []launch)) error {
+		for _, w := range stretches {
+			byDevice, err := m.readPower(readings, w)
+			if err == nil {
+				err = work.load(timeline.Window{From: w.From - lead, Until: w.Until})
+			}
+			if err != nil {
+				return err
+			}
+			for id, d := range m.devices {
+				visit(d, w, d.ownReadings(byDevice[id]), work.byDevice[id])
+			}
+		}
+		return nil
+	}
+
+	trials := make([][]trial, len(m.devices))
+	if err := pass(leadIn, func(d *device, w timeline.Window, readings []reading, launches []launch) {
+		t := trial{from: w.From - leadIn, expected: make([]float64, (w.Len()+leadIn)/millisecond+1), readings: readings}
+		for _, l := range launches {
+			l.group.shape.ns += float64(w.Clip(l.start, l.end).Len())
+			t.expect(l.start, l.end, d.priorOf(&m.catalog, l.group).watts*workAt(d.clocks.at(l.start)))
+		}
+		if len(trials[d.id]) < mostTrials && len(launches) > 0 {
+			trials[d.id] = append(trials[d.id], t)
+		}
+	}); err != nil {
+		return err
+	}
+	lead := int64(0)
+	for id, d := range m.devices {
+		d.power.response = fitResponse(trials[id], usualResponses[d.power.source])
+		d.chooseColumns()
+		lead = max(lead, d.power.response.reach())
+	}
+	err := pass(lead, func(d *device, _ timeline.Window, readings []reading, launches []launch) {
+		d.observe(&m.catalog, readings, launches)
+	})
+	for _, d := range m.devices {
+		d.power.solve()
+	}
+	return err
+}
+
+// surveyPower chooses each device's sensor, and sets what is expected of the card.
+func (m *Model) surveyPower(readings *table[recording.Power], work *launches) error {
+	highest := make([]float64, len(m.devices))
+	if err := each(m.f, func(p *recording.Power) {
+		highest[p.Device] = max(highest[p.Device], float64(p.Milliwatts)/1000)
+		if source := &m.devices[p.Device].power.source; usualResponses[p.Source] != (response{}) {
+			*source = min(cmp.Or(*source, p.Source), p.Source)
+		}
+	}); err != nil {
+		return err
+	}
+	for id, d := range m.devices {
+		d.power.expectation = expect(d.info, highest[id])
+		if err := m.measureHolding(d, readings, work); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// readPower returns the readings of each device's best sensor, in order.
+func (m *Model) readPower(table *table[recording.Power], w timeline.Window) ([][]reading, error) {
+	byDevice := make([][]reading, len(m.devices))
+	err := table.near(w, func(rows []recording.Power) {
+		for _, p := range rows {
+			if w.Has(p.Time) && p.Source != 0 && p.Source == m.devices[p.Device].power.source {
+				byDevice[p.Device] = append(byDevice[p.Device], reading{p.Time, float64(p.Milliwatts) / 1000})
+			}
+		}
+	})
+	for _, list := range byDevice {
+		slices.SortFunc(list, func(a, b reading) int { return cmp.Compare(a.time, b.time) })
+	}
+	return byDevice, err
+}
+
+const (
+	// A card has followed a change in who holds its counters after settleNs.
+	settleNs = 60 * millisecond
+	// holdingShare is far more of its rated power than holding them could take.
+	holdingShare = 0.1
+)
+
+// measureHolding finds what the card draws while its counter hardware is held. The program waits while
+// that is first taken, so the step in the power is that alone.
+func (m *Model) measureHolding(d *device, readings *table[recording.Power], work *launches) error {
+	if len(d.holds) == 0 || d.power.source != recording.PowerSamples {
+		return nil
+	}
+	taken := d.holds[0]
+	w := timeline.Window{From: taken.From - 2*settleNs, Until: min(taken.From+4*settleNs, taken.Until)}
+	byDevice, err := m.readPower(readings, w)
+	if err == nil {
+		err = work.load(w)
+	}
+	if err != nil {
+		return err
+	}
+	if launches := work.byDevice[d.id]; len(launches) > 0 {
+		w.Until = launches[0].start
+	}
+	list := byDevice[d.id]
+	index := func(t int64) int { return sort.Search(len(list), func(i int) bool { return list[i].time >= t }) }
+	before, settled, end := list[:index(taken.From)], index(taken.From+settleNs), index(w.Until)
+	if len(before) == 0 || settled >= end {
+		return nil
+	}
+	lower := func(a, b reading) int { return cmp.Compare(a.watts, b.watts) }
+	after := slices.SortedFunc(slices.Values(list[settled:end]), lower)
+	if step := after[len(after)/2].watts - slices.MinFunc(before, lower).watts; step < holdingShare*d.power.rated {
+		d.power.holding = new(max(step, 0))
+	}
+	return nil
+}
+
+// ownReadings leaves out the time before the device had a context, and takes off what the counter
+// hardware drew.
+func (d *device) ownReadings(all []reading) (own []reading) {
+	const recent = 30 * millisecond
+	for _, r := range all {
+		if r.time < d.firstContext+settleNs || len(d.holds) > 0 && r.time < d.holds[0].From+settleNs {
+			continue
+		}
+		if d.power.holding != nil {
+			r.watts -= *d.power.holding * float64(d.holds.within(timeline.Window{From: r.time - recent, Until: r.time})) / recent
+		}
+		own = append(own, r)
+	}
+	return own
+}
+
+func (d *device) chooseColumns() {
+	var shapes []*shape
+	for _, g := range d.groups[1:] {
+		if g.shape.ns > 0 && g == g.shape.groups[0] {
+			shapes = append(shapes, g.shape)
+		}
+	}
+	slices.SortStableFunc(shapes, func(a, b *shape) int { return cmp.Compare(b.ns, a.ns) })
+	d.power.columns = causes
+	for _, s := range shapes[:min(len(shapes), mostColumns)] {
+		s.column = d.power.columns
+		d.power.columns++
+	}
+}

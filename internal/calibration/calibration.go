@@ -1,0 +1,88 @@
+// Package calibration keeps what `wattwarp calibrate` found, in a file for each card.
+package calibration
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"syscall"
+
+	"github.com/wattwarp/wattwarp/recording"
+)
+
+// Folder is the variable that names another folder for the files, such as one for all users of a host.
+const Folder = "WATTWARP_CALIBRATIONS"
+
+// Path returns the file for a card, given its UUID with the prefix.
+func Path(uuid string) (string, error) {
+	folder := os.Getenv(Folder)
+	if folder == "" {
+		config, err := os.UserConfigDir()
+		if err != nil {
+			return "", fmt.Errorf("there is no folder for calibrations (%w); name one in %s", err, Folder)
+		}
+		folder = filepath.Join(config, "wattwarp", "calibrations")
+	}
+	return filepath.Join(folder, uuid+".json"), nil
+}
+
+// Load returns nil for a card that has none.
+func Load(uuid string) (*recording.Calibration, error) {
+	path, err := Path(uuid)
+	if err != nil {
+		return nil, nil //nolint:nilerr // Where there is no folder, nothing was ever saved.
+	}
+	text, err := os.ReadFile(path)
+	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) || errors.Is(err, fs.ErrPermission) && os.Getenv(Folder) == "" {
+		return nil, nil // A job may run with a home that is not its own.
+	}
+	c := new(recording.Calibration)
+	if err == nil {
+		err = json.Unmarshal(text, c)
+	}
+	if err == nil && len(c.Watts) == 0 {
+		err = errors.New("it has no figures")
+	}
+	if err != nil {
+		return nil, fmt.Errorf("the calibration in %s is not used: %w; run `wattwarp calibrate` again, or remove the file", path, err)
+	}
+	return c, nil
+}
+
+// Pending is a file that is ready to take a calibration. The card's earlier one stays until then.
+type Pending struct {
+	Path string
+	file *os.File
+}
+
+// Prepare fails where Save would, before any time is spent on calibrating.
+func Prepare(uuid string) (*Pending, error) {
+	path, err := Path(uuid)
+	if err != nil {
+		return nil, err
+	}
+	p := &Pending{Path: path}
+	if err = os.MkdirAll(filepath.Dir(path), 0o755); err == nil {
+		p.file, err = os.CreateTemp(filepath.Dir(path), ".new-*")
+	}
+	if err != nil {
+		return nil, fmt.Errorf("a calibration cannot be saved: %w; name another folder in %s", err, Folder)
+	}
+	return p, nil
+}
+
+// Save puts the calibration in place.
+func (p *Pending) Save(c *recording.Calibration) error {
+	if err := errors.Join(json.NewEncoder(p.file).Encode(c), p.file.Chmod(0o644), p.file.Close()); err != nil {
+		return err
+	}
+	return os.Rename(p.file.Name(), p.Path)
+}
+
+// Close removes what is left if Save did not succeed.
+func (p *Pending) Close() {
+	_, _ = p.file.Close(), os.Remove(p.file.Name()) // After Save, both fail.
+}

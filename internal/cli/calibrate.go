@@ -1,0 +1,118 @@
+package cli
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"os"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/wattwarp/wattwarp/internal/analysis"
+	"github.com/wattwarp/wattwarp/internal/calibration"
+	"github.com/wattwarp/wattwarp/internal/capture"
+	"github.com/wattwarp/wattwarp/internal/doctor"
+	"github.com/wattwarp/wattwarp/internal/event"
+	"github.com/wattwarp/wattwarp/internal/nv/cuda"
+	"github.com/wattwarp/wattwarp/internal/nv/cupti"
+	"github.com/wattwarp/wattwarp/internal/nv/nvml"
+	"github.com/wattwarp/wattwarp/internal/pick"
+	"github.com/wattwarp/wattwarp/internal/sampling"
+	"github.com/wattwarp/wattwarp/recording"
+)
+
+func newCalibrate() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "calibrate",
+		Short: "Measure what a card's units draw, to split energy more surely",
+		Long: `Run built-in loads on each GPU for about 8 seconds, and save what its instructions,
+tensor cores, DRAM and L2 cache draw. Later recordings on that card carry the
+result, and their energy per kernel is surer for it.
+
+The GPU must be free, and its counters allowed. Nothing else runs this.`,
+		Args: cobra.NoArgs,
+	}
+	// Each load runs by itself, so there is nothing for bursts to tell apart.
+	opts := capture.Options{Writer: "wattwarp " + version()}
+	opts.BufferBytes, opts.CounterInterval = defaultBufferBytes, 2*time.Millisecond
+	var devices pick.Devices
+	cuptiFlag(cmd, &opts.CUPTI)
+	cmd.Flags().Var(&devices, "device", "calibrate only these GPUs: CUDA indexes or UUIDs")
+	cmd.RunE = failing(statusFailure, func([]string) error {
+		gpus, driver := doctor.GPUs()
+		if !driver.Works {
+			return fmt.Errorf("there is no GPU to calibrate: %s; %s", driver.Reason, driver.Remedy)
+		}
+		gpus, err := cuda.Select(gpus, &devices)
+		for _, gpu := range gpus {
+			if failed := calibrate(opts, gpu); failed != nil {
+				say("GPU %d is not calibrated: %v", gpu.Index, failed)
+				err = &exitError{status: statusFailure}
+			}
+		}
+		return err
+	})
+	return cmd
+}
+
+// canCalibrate keeps the loads off a GPU where they would be of no use, or in somebody's way.
+func canCalibrate(opts capture.Options, gpu cuda.Device) error {
+	card, _, err := nvml.FindCard(gpu.UUID)
+	if err == nil {
+		_, err = card.AverageMilliwatts()
+	}
+	if err != nil {
+		return fmt.Errorf("its power cannot be read: %w; run `wattwarp doctor`", err)
+	}
+	if others, _ := card.Processes(); len(others) > 0 {
+		return errors.New("another process is using it; try again when it is free")
+	}
+	g, err := sampling.Find(gpu.UUID, cupti.LikelyTarget(opts.CUPTI, nil), func(string) {})
+	if err != nil {
+		return err
+	}
+	_, source, err := g.Open(event.Default(), opts.CounterInterval)
+	if source == nil {
+		return err
+	}
+	return source.Close()
+}
+
+func calibrate(opts capture.Options, gpu cuda.Device) error {
+	if err := canCalibrate(opts, gpu); err != nil {
+		return err
+	}
+	file, err := calibration.Prepare("GPU-" + gpu.UUID)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	say("running the built-in loads on GPU %d", gpu.Index)
+	data, err := recordWorkload(opts, calibrationCommand, gpu.Index)
+	if err != nil {
+		return err
+	}
+	f, err := recording.NewFile(bytes.NewReader(data), int64(len(data)))
+	if err != nil {
+		return err
+	}
+	c, err := analysis.Calibrate(f)
+	if err != nil {
+		return err
+	}
+	if err := file.Save(c); err != nil {
+		return err
+	}
+	var rows [][]string
+	for _, use := range [][2]string{{"issue", "instructions"}, {"tensor", "tensor cores"}, {"dram", "DRAM"}, {"l2", "L2 cache"}} {
+		if watts, ok := c.Watts[use[0]]; ok {
+			rows = append(rows, []string{use[1], fmt.Sprintf("%.0f W", watts)})
+		}
+	}
+	page := newPage(os.Stdout)
+	page.Table([]string{fmt.Sprintf("GPU %d %s", gpu.Index, gpu.Name), "IN FULL USE"}, rows)
+	_, err = fmt.Printf("%sA load differs from the sum of those by about %.0f%%.\n", page, 100*c.Scatter)
+	say("wrote %s", file.Path)
+	return err
+}

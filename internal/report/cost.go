@@ -1,0 +1,114 @@
+package report
+
+import (
+	"errors"
+	"fmt"
+	"math"
+
+	"github.com/wattwarp/wattwarp/internal/analysis"
+	"github.com/wattwarp/wattwarp/recording"
+)
+
+// dramBandwidth is among the counters, and follows from the bytes and the time.
+const dramBandwidth = "dram_bytes_per_second"
+
+// openLedger fits the model and reads the meters, both of which the walk needs.
+func (b *builder) openLedger() (err error) {
+	if b.model, err = analysis.Fit(b.f); err != nil {
+		return err
+	}
+	b.meters = make([]meter, len(b.f.Devices))
+	for i := range b.meters {
+		b.meters[i] = newMeter(b.span, b.model.Blocks(recording.DeviceID(i), b.span))
+	}
+	err = errors.Join(
+		each(b, func(e *recording.Energy) { b.meters[e.Device].addEnergy(e) }),
+		each(b, func(p *recording.Power) { b.meters[p.Device].addPower(p) }))
+	measured := map[recording.DeviceID]analysis.Measured{}
+	for i := range b.meters {
+		m := &b.meters[i]
+		if m.finish(); !b.selected[i] {
+			continue
+		}
+		// The power of a MIG instance's card is also that of instances which are not in the trace.
+		energy := analysis.Measured{Blocks: m.blocks}
+		if b.f.Devices[i].Card == "" && (m.lastPower.Time != 0 || len(m.steps) > 0) {
+			energy.Joules, energy.Ns = m.byBlock()
+		}
+		measured[recording.DeviceID(i)] = energy
+	}
+	b.ledger = b.model.NewLedger(b.asked, measured)
+	return err
+}
+
+// significant rounds away digits that mean nothing, keeping enough for sums to come out.
+func significant(e Estimate) Estimate {
+	round := func(v float64) float64 {
+		if v < 1e-100 {
+			return 0
+		}
+		if digits := 7 - int(math.Ceil(math.Log10(v))); digits > 0 {
+			return math.Round(v*math.Pow10(digits)) / math.Pow10(digits)
+		}
+		return math.Round(v)
+	}
+	return Estimate{Value: round(e.Value), Low: round(e.Low), High: round(e.High)}
+}
+
+// cost reads an account whose work took so long.
+func (b *builder) cost(a *analysis.Account, ns int64) Cost {
+	c := Cost{Counters: b.model.Counters(a)}
+	if all, above, ok := a.Energy(); ok {
+		c.EnergyJ, c.AboveIdleJ = new(significant(all)), new(significant(above))
+	}
+	if bytes, ok := c.dramBytes(); ok && ns > 0 {
+		c.Counters[dramBandwidth] = bytes.Times(1e9 / float64(ns))
+	}
+	for name, e := range c.Counters {
+		c.Counters[name] = significant(e)
+	}
+	return c
+}
+
+func (c Cost) dramBytes() (Estimate, bool) {
+	if both, ok := c.Counters["dram__bytes.sum"]; ok {
+		return both, true
+	}
+	read, hasRead := c.Counters["dram__bytes_read.sum"]
+	written, hasWritten := c.Counters["dram__bytes_write.sum"]
+	return Estimate{Value: read.Value + written.Value, Low: read.Low + written.Low, High: read.High + written.High}, hasRead && hasWritten
+}
+
+// describeSplit says how a device's energy divides.
+func (b *builder) describeSplit(d *Device) {
+	totals, facts := b.ledger.Totals(d.id), b.model.Facts(d.id)
+	if facts.PeakDRAMBytesPerSecond > 0 {
+		d.PeakDRAMBytesPerSecond = new(math.Round(facts.PeakDRAMBytesPerSecond))
+	}
+	d.Calibrated, d.fastestMHz = b.f.Devices[d.id].Calibration != nil, facts.FastestMHz
+	if d.EnergyJ == nil {
+		return
+	}
+	if totals.HoldingJoules != nil {
+		d.SamplingEnergyJ = milli(*totals.HoldingJoules)
+	}
+	if d.BusyNs != nil && !d.WholeCard {
+		d.IdleEnergyJ, d.IdlePowerW = milli(max(*d.EnergyJ-totals.WorkJoules, 0)), milli(facts.IdleWatts)
+	}
+}
+
+// costNotes say why figures are missing for all the work on a device.
+func (b *builder) costNotes() (notes []string) {
+	for _, d := range b.Devices {
+		switch {
+		case orZero(d.BusyNs) == 0:
+		case d.WholeCard:
+			notes = append(notes, fmt.Sprintf("%s: the energy of a MIG instance's card cannot be split.", d.label))
+		case d.CounterSource == counterSources[recording.CountersGPM]:
+			notes = append(notes, fmt.Sprintf("%s: coarse counters cannot be split, so energy is split by the trace alone.", d.label))
+		case !b.model.Facts(d.id).Sampled && d.EnergyJ != nil:
+			notes = append(notes, fmt.Sprintf("%s: with no counters, energy is split by the trace alone.", d.label))
+		}
+	}
+	return notes
+}

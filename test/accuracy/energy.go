@@ -1,0 +1,130 @@
+package accuracy
+
+import (
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/wattwarp/wattwarp/internal/report"
+	"github.com/wattwarp/wattwarp/recording"
+)
+
+// Run is a recording of one of the programs in workloads, for the checks of energy.
+type Run struct {
+	Name, Program, Phases string
+	Counters              bool
+}
+
+const (
+	steady = "idle:500 copy+fma+wait:5000 idle:500"
+	varied = "idle:500 copy+fma:1000 copy+wait:1000 fma+wait:1000 copy+fma+wait:1000 idle:300"
+)
+
+// Runs are the recordings that Energy needs in its folder, each as NAME.ww.
+var Runs = []Run{
+	{"solo", "truth", "idle:300 copy:1500 fma:1500 wait:1000", false},
+	{"steady", "truth", steady, true},
+	{"varied", "truth", varied, true},
+	{"steady-trace", "truth", steady, false},
+	{"varied-trace", "truth", varied, false},
+	{"library-solo", "library.py", "gemm:2500 attention:2500 norm:2500 gelu:2500", false},
+	{"library", "library.py", "idle:500 gemm+attention+norm+gelu:5000 idle:500", true},
+}
+
+var (
+	truthKernels = map[string]string{"copy": "stream_copy", "fma": "fma_chain", "wait": "one_warp"}
+	verdicts     = map[string]string{"stream_copy": report.MemoryBound, "fma_chain": report.ComputeBound, "one_warp": report.TooSmall}
+)
+
+// settling is left out of each solo phase, for the sensor and the clocks.
+const settling = 200 * time.Millisecond
+
+// solos returns the card's joules for each launch in each phase of one kernel or operation. That is
+// the measured energy over a count, and owes nothing to the model.
+func solos(t *testing.T, f *recording.File) map[string]float64 {
+	joules, name, from := map[string]float64{}, "", time.Duration(0)
+	for m, err := range recording.Rows[recording.Marker](f) {
+		if err != nil {
+			t.Fatal(err)
+		}
+		switch at := time.Duration(m.Time - f.Run.Start); {
+		case m.ID != 0:
+		case m.Kind == recording.MarkerPush:
+			name, _, _ = strings.Cut(f.Strings[m.Name], ":")
+			from = at
+		case name != "idle":
+			r := build(t, f, report.Options{From: from + settling, Until: at})
+			joules[name] = *r.EnergyJ / float64(r.Kernels[0].Launches)
+		}
+	}
+	return joules
+}
+
+// compare holds the energy of each launch against the solo runs.
+func compare(t *testing.T, what string, r *report.Report, solo map[string]float64) (all []comparison) {
+	add := func(name string, each report.Estimate) {
+		c := comparison{each, solo[name]}
+		t.Logf("%s: %s takes %.1f mJ (%.1f to %.1f), and %.1f alone: %+.1f%%", what, name, 1e3*c.Value, 1e3*c.Low, 1e3*c.High, 1e3*c.reference, 100*(c.Value/c.reference-1))
+		all = append(all, c)
+	}
+	for _, k := range r.Kernels {
+		for name, kernel := range truthKernels {
+			if k.ShortName == kernel {
+				add(name, k.EnergyJ.Times(1/float64(k.Launches)))
+			}
+		}
+	}
+	for _, n := range r.Ranges {
+		if solo[n.Name] != 0 {
+			add(n.Name, *n.EnergyEachJ)
+		}
+	}
+	if len(all) != len(solo) {
+		t.Fatalf("%s has %d of the %d that ran alone", what, len(all), len(solo))
+	}
+	return all
+}
+
+func worst(all []comparison) (off float64) {
+	for _, c := range all {
+		off = max(off, c.off())
+	}
+	return off
+}
+
+// Energy checks the recordings in a folder, with the calibration that they carry and without it.
+func Energy(t *testing.T, folder string) {
+	t.Run("calibrated", func(t *testing.T) { checkEnergy(t, folder, true) })
+	t.Run("as it comes", func(t *testing.T) { checkEnergy(t, folder, false) })
+}
+
+func checkEnergy(t *testing.T, folder string, calibrated bool) {
+	truth, library := solos(t, open(t, folder, "solo.ww")), solos(t, open(t, folder, "library-solo.ww"))
+	reports := map[string]*report.Report{}
+	check := func(name string, solo map[string]float64, limit float64) []comparison {
+		f := open(t, folder, name+".ww")
+		if f.Devices[0].Calibration == nil {
+			t.Fatal(name, "has no calibration")
+		} else if !calibrated {
+			f.Devices[0].Calibration = nil
+		}
+		reports[name] = build(t, f, report.Options{})
+		all := compare(t, name, reports[name], solo)
+		if limit > 0 {
+			atMost(t, name+": the largest error", worst(all), limit)
+		}
+		return all
+	}
+	unseen := check("library", library, 0.2)
+	atMost(t, "library: the median error", median(unseen, comparison.off), 0.1)
+	checkIntervals(t, slices.Concat(unseen, check("steady", truth, 0.1), check("varied", truth, 0.05)))
+	atMost(t, "varied-trace: intervals that miss", missed(check("varied-trace", truth, 0.1)), 0.2)
+	atMost(t, "steady-trace: intervals that miss", missed(check("steady-trace", truth, 0)), 0)
+
+	for _, k := range reports["steady"].Kernels[:len(verdicts)] {
+		if t.Logf("%s: %+v", k.ShortName, *k.Verdict); k.Verdict.Kind != verdicts[k.ShortName] {
+			t.Errorf("FAILED: want %s", verdicts[k.ShortName])
+		}
+	}
+}

@@ -1,0 +1,61 @@
+//go:build gpu
+
+package gpu
+
+import (
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/wattwarp/wattwarp/internal/calibration"
+	"github.com/wattwarp/wattwarp/recording"
+	"github.com/wattwarp/wattwarp/test/accuracy"
+)
+
+// python runs a script of the workloads by its bare name, which is how the recording then shows it.
+func python(t *testing.T, script string, args ...string) []string {
+	t.Chdir(*workloads)
+	return append([]string{"python3", script}, args...)
+}
+
+func TestAccuracyOfCounters(t *testing.T) {
+	defer survive(t)
+	var models []accuracy.Model
+	for _, m := range []struct{ name, long, short string }{{"gpt", "train 200", "train 1"}, {"resnet", "120", "8"}} {
+		r := record(t, m.name, 0, python(t, m.name+".py", strings.Fields(m.long)...))
+		// Any launches in a row that are as many as a step has are one step, once the first few are over.
+		markers := rows[recording.Marker](t, r.open())
+		markers = slices.DeleteFunc(markers, func(m recording.Marker) bool { return m.Domain != 0 || m.ID != 0 || m.Kind != recording.MarkerPush })
+		since := func(i int) string { return fmt.Sprint(markers[i].Time-r.open().Run.Start, "ns") }
+		skip, step := reportOf(t, r.file, "--until", since(3)).launches(), reportOf(t, r.file, "--from", since(len(markers)-1)).launches()
+		reference := out(t, m.name+".csv")
+		start(t, slices.Concat(
+			strings.Fields("ncu --clock-control none --cache-control none --csv --print-units base --print-kernel-base mangled"),
+			[]string{"--metrics", strings.Join(accuracy.Metrics, ","), "--launch-skip", fmt.Sprint(skip), "--launch-count", fmt.Sprint(step), "--log-file", reference},
+			python(t, m.name+".py", strings.Fields(m.short)...))).exits(0)
+		start(t, []string{"gzip", "-f9n", reference}).exits(0)
+		models = append(models, accuracy.Model{Name: m.name, Recording: r.file, Reference: reference + ".gz"})
+	}
+	accuracy.Counters(t, models...)
+}
+
+// The card is calibrated first, and the checks then run with and without the result.
+func TestAccuracyOfEnergy(t *testing.T) {
+	defer survive(t)
+	t.Setenv(calibration.Folder, t.TempDir())
+	t.Log(&start(t, bin("wattwarp", "calibrate", "--device", "0")).exits(0).output)
+	var file string
+	for _, run := range accuracy.Runs {
+		command, flags := bin(run.Program, strings.Fields(run.Phases)...), []string{"--no-counters"}
+		if filepath.Ext(run.Program) == ".py" {
+			command = python(t, run.Program, strings.Fields(run.Phases)...)
+		}
+		if run.Counters {
+			flags = nil
+		}
+		file = record(t, run.Name, 0, command, flags...).file
+	}
+	accuracy.Energy(t, filepath.Dir(file))
+}
