@@ -42,8 +42,9 @@ type Account struct {
 	inBlock    bool
 	blockDoubt float64
 
-	ns, sampledNs float64
-	counts        []count // by term
+	// luckNs is the time weighted by its groups' luck.
+	ns, sampledNs, luckNs float64
+	counts                []count // by term
 }
 
 // count is a term's, over the part of the account's time for which it is known.
@@ -73,7 +74,8 @@ func (a *Account) count(t int) (value, doubt float64, ok bool) {
 	}
 	c := a.counts[t]
 	unknown := c.value * max(a.ns/c.ns-1, 0)
-	return c.value + unknown, c.doubt + unknownError*unknown, true
+	luck := c.value * a.luckNs / a.ns * max(1-a.sampledNs/a.ns, 0)
+	return c.value + unknown, norm(c.doubt, luck) + unknownError*unknown, true
 }
 
 // total adds up a term. It is known if it is for every account that has any time.

@@ -19,7 +19,7 @@ func (b *book) closeBlock() {
 		b.settle(&b.running[i])
 		b.running[i].turn = 0
 	}
-	idleNs := float64(b.Blocks[b.block].Len()) - b.turn
+	idleNs := float64(b.Blocks[b.block].Len() - b.busyNs)
 	if b.Joules != nil {
 		b.chargeEnergy(idleNs)
 	} else {
@@ -28,7 +28,7 @@ func (b *book) closeBlock() {
 		}
 	}
 	b.chargeCounts(idleNs)
-	b.cells, b.turn = b.cells[:0], 0
+	b.cells, b.turn, b.busyNs = b.cells[:0], 0, 0
 	clear(b.byKey)
 }
 
@@ -104,45 +104,5 @@ func (b *book) chargeEnergy(idleNs float64) {
 		own, rest := a.blockDoubt, allDoubt-a.blockDoubt
 		a.splitDoubt += covered*min(own, rest) + (1-covered)*own
 		a.inBlock, a.blockDoubt = false, 0
-	}
-}
-
-func (b *book) chargeCounts(idleNs float64) {
-	for _, c := range b.cells {
-		g := c.group
-		if g.known(); c.own != nil && !g.credited {
-			c.own.sampledNs, g.credited = c.own.sampledNs+g.seen.ns, true
-		}
-		b.eachAccount(c, func(a *Account) { b.count(a, g, c.countedNs, c.countedNs) })
-		b.count(&b.totals.Work, g, c.ns, c.turn)
-	}
-	block := b.Blocks[b.block]
-	if ns := idleNs - float64(block.Clip(block.From, b.watchedFrom).Len()); ns > 0 && b.groups[0].rate != nil {
-		b.count(&b.totals.Idle, b.groups[0], ns, ns)
-	}
-}
-
-// count adds a group's counts to an account, by its time, and for ambient terms by another.
-func (b *book) count(a *Account, g *group, ns, ambientNs float64) {
-	if a.ns += ns; g.rate == nil {
-		return
-	}
-	terms := b.ledger.m.catalog.terms
-	if a.counts == nil {
-		a.counts = make([]count, len(terms))
-	}
-	for t, has := range b.has {
-		if !has {
-			continue
-		}
-		weight, doubt := ns, g.doubt[t]
-		if terms[t].ambient {
-			weight = ambientNs
-		}
-		if b.shared && a != &b.totals.Work && a != &b.totals.Idle && !terms[t].ambient {
-			doubt += sharedError * g.rate[t]
-		}
-		c := &a.counts[t]
-		c.value, c.doubt, c.ns = c.value+g.rate[t]*weight, c.doubt+doubt*weight, c.ns+ns
 	}
 }

@@ -39,6 +39,8 @@ type term struct {
 	name string
 	// ambient terms pass with time whatever runs, so launches that overlap do not share them.
 	ambient bool
+	// traced terms count the instructions that tracing adds to a kernel too.
+	traced bool
 }
 
 type metric struct {
@@ -58,7 +60,7 @@ func newCatalog(f *recording.File) (c catalog) {
 			i = none
 		} else if i < 0 {
 			ambient := name == "ns" || !strings.Contains(name, "*") && strings.Contains(name, "_elapsed")
-			i, c.terms = len(c.terms), append(c.terms, term{name, ambient})
+			i, c.terms = len(c.terms), append(c.terms, term{name, ambient, name == "sm__inst_executed.sum" || name == "smsp__inst_executed.sum"})
 		}
 		c.termOf = append(c.termOf, i)
 	}

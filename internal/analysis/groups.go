@@ -53,6 +53,8 @@ type group struct {
 	// rate and doubt are each term's count in a nanosecond, and its standard error. They are nil
 	// if nothing is known.
 	rate, doubt []float64
+	// luck is the relative error of taking the time that was not seen to be like the time that was.
+	luck float64
 	// borrowed is set once a group that was not seen has looked for rates among its family.
 	borrowed bool
 
@@ -100,6 +102,13 @@ func (m *Model) groupOf(w *recording.Work) *group {
 	return g
 }
 
+func blocksOf(op *recording.Op) uint64 { return uint64(op.GridX) * uint64(op.GridY) * uint64(op.GridZ) }
+
+// threadsOf counts those of one block.
+func threadsOf(op *recording.Op) uint64 {
+	return uint64(op.BlockX) * uint64(op.BlockY) * uint64(op.BlockZ)
+}
+
 func (d *device) shapeOf(op *recording.Op, process recording.ProcessID, graph uint32) *shape {
 	name := familyKey{kind: op.Kind, name: op.Name, direction: op.Direction, from: op.From, to: op.To}
 	if op.Kind == recording.OpGraph {
@@ -108,7 +117,7 @@ func (d *device) shapeOf(op *recording.Op, process recording.ProcessID, graph ui
 	if d.families[name] == nil {
 		d.families[name] = &family{familyKey: name}
 	}
-	blocks, threads := uint64(op.GridX)*uint64(op.GridY)*uint64(op.GridZ), uint64(op.BlockX)*uint64(op.BlockY)*uint64(op.BlockZ)
+	blocks, threads := blocksOf(op), threadsOf(op)
 	key := shapeKey{d.families[name], classOf(blocks), threads}
 	if d.shapes[key] == nil {
 		d.shapes[key] = &shape{device: d, family: key.family, fill: d.fill(op, blocks, threads)}
@@ -154,7 +163,7 @@ func (g *group) known() bool {
 	}
 	g.rate, g.doubt, g.seen.clock = lender.rate, make([]float64, len(lender.doubt)), lender.seen.clock
 	for t, rate := range g.rate {
-		g.doubt[t] = math.Hypot(lender.doubt[t], least*rate)
+		g.doubt[t] = norm(lender.doubt[t], least*rate, lender.luck*rate)
 	}
 	return true
 }

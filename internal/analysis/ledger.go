@@ -64,6 +64,7 @@ type book struct {
 	// time that one would have had which had always been running.
 	running runningHeap
 	turn    float64
+	busyNs  int64
 
 	cells  []*cell
 	byKey  map[cellKey]*cell
@@ -75,8 +76,8 @@ type cell struct {
 	cellKey
 	ranges []timeline.LabelID
 	block  int
-	// countedNs is the time of the launches that start in it, in full.
-	countedNs float64
+	// countedNs is the time of the launches that start in it, in full, and warps is theirs.
+	countedNs, warps float64
 	// ns is the time that it ran in the block, and turn its share of that where work overlapped.
 	// work and base are those two, weighted by the clock.
 	ns, turn, work, base float64
@@ -118,7 +119,9 @@ func (l *Ledger) Add(w *recording.Work, own *Account, scope *timeline.Scope) {
 	}
 	c := b.cellFor(key, ranges)
 	if l.window.Has(w.Start) {
+		op := &l.m.f.Ops[w.Op]
 		c.countedNs += float64(w.Duration)
+		c.warps += float64(blocksOf(op)) * float64((threadsOf(op)+31)/32)
 	}
 	if end := w.Start + w.Duration; end > b.now {
 		if b.running = append(b.running, running{b.now, end, b.turn, b.clocks.at(w.Start), c}); len(b.running) > 1 {
@@ -168,7 +171,7 @@ func (b *book) advance(t int64) {
 func (b *book) pass(t int64) {
 	if t > b.now {
 		if n := len(b.running); n > 0 {
-			b.turn += float64(t-b.now) / float64(n)
+			b.turn, b.busyNs = b.turn+float64(t-b.now)/float64(n), b.busyNs+t-b.now
 		}
 		b.now = t
 	}

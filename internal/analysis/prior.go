@@ -25,7 +25,7 @@ var calibrated = map[int]string{issue: "issue", tensor: "tensor", dram: "dram", 
 var (
 	// usualShare is each cause's power as a share of the card's rated power. The calibrated ones are
 	// what `wattwarp calibrate` finds on an H100 SXM.
-	usualShare = [causes]float64{base: 0.2, issue: 0.62, tensor: 1.17, dram: 0.24, cache: 0.55, unseen: 0.55}
+	usualShare = [causes]float64{base: 0.2, issue: 0.65, tensor: 1.22, dram: 0.27, cache: 0.53, unseen: 0.55}
 	// leeway is the standard error of the others, likewise.
 	leeway = [causes]float64{base: 0.08, awake: 0.005, unseen: 0.2}
 )
@@ -36,6 +36,8 @@ const (
 	doubtOnThisCard, doubtOnOthers = 0.08, 0.35
 	// Of what one kernel draws above the base: given its counters, and given only the trace.
 	doubtWithCounters, doubtWithout = 0.09, 0.45
+	// The loads of a calibration are extremes, and scatter so much more than the kernels of libraries.
+	extremes = 1.5
 	// leastDoubt is a share of the rated power, with counters. Without, it is four times that.
 	leastDoubt = 0.005
 )
@@ -67,7 +69,7 @@ func expect(info *recording.Device, highestWatts float64) (e expectation) {
 			doubt = doubtOnThisCard
 		}
 		if c := info.Calibration; c != nil && c.Watts[name] > 0 && c.Watts[name] < 10*e.rated {
-			e.watts[cause], doubt, e.scatter = c.Watts[name], doubtOnThisCard, min(max(c.Scatter, doubtWithCounters), doubtWithout)
+			e.watts[cause], doubt, e.scatter = c.Watts[name], doubtOnThisCard, min(max(c.Scatter/extremes, doubtWithCounters), doubtWithout)
 		}
 		e.doubt[cause] = doubt * e.watts[cause]
 	}
@@ -98,7 +100,7 @@ func (d *device) priorOf(c *catalog, g *group) *prior {
 	for cause := range calibrated {
 		p.watts += use[cause] * e.watts[cause]
 	}
-	p.doubt = norm(e.scatter*p.watts, leastDoubt*e.rated,
+	p.doubt = norm(e.scatter*p.watts, g.luck*p.watts, leastDoubt*e.rated,
 		errors[issue]*e.watts[issue], errors[tensor]*e.watts[tensor], errors[dram]*e.watts[dram]+errors[cache]*e.watts[cache])
 	if ok && p.doubt < max(g.prior.doubt, doubtWithout*p.watts) {
 		g.prior = p

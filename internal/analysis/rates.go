@@ -10,6 +10,9 @@ const (
 	// The fit shares samples out so many times before its one exact step, and after it.
 	roughRounds, fineRounds = 25, 15
 
+	// No sample is surer than one with this share of the mean count.
+	faint = 0.01
+
 	// The errors of the model, as standard deviations. Each was set on real recordings.
 	//
 	// Work is not even through a launch, so a sample that a group shares with others puts
@@ -22,8 +25,9 @@ const (
 
 	// A group is fitted for itself if that much of a launch, or so many samples, were seen.
 	enoughOfALaunch, enoughSamples = 0.5, 4
-	// SMs that are this active over so long an idle time belong to somebody else.
-	foreignActivity, foreignNs = 0.05, 2e6
+	// SMs that are this active, in idle spans too long for an error of the clocks, and for so long in
+	// all, work for somebody else.
+	foreignActivity, clearOfWorkNs, mostForeignNs = 0.05, 100e3, 5e6
 )
 
 // fitRates finds each group's rates, and lets go of the samples.
@@ -35,6 +39,7 @@ func (d *device) fitRates(c *catalog) {
 	for _, g := range d.groups {
 		if g.seen.launches >= enoughOfALaunch || g.seen.samples >= enoughSamples {
 			g.rate, g.doubt = make([]float64, e.terms), make([]float64, e.terms)
+			g.luck = math.Hypot(oneSample/float64(g.seen.samples), onePiece/float64(g.seen.pieces))
 			g.shape.family.seen = append(g.shape.family.seen, g)
 		}
 	}
@@ -51,13 +56,21 @@ func (d *device) fitRates(c *catalog) {
 		}
 	}
 	fits.Wait()
+	d.foreign = d.foreignNs(c) > mostForeignNs
+	d.shared = d.shared || d.foreign
 	e.rows, e.parts, e.counts = nil, nil, nil
+}
 
-	idle := d.groups[0]
-	if active, ok := c.metric(SMActive, d); ok && active.under != none && idle.rate != nil && idle.seen.ns > foreignNs {
-		d.foreign = idle.rate[active.over]-3*idle.doubt[active.over] > foreignActivity*idle.rate[active.under]
-		d.shared = d.shared || d.foreign
+// foreignNs is for how long the SMs were active while the trace shows no work.
+func (d *device) foreignNs(c *catalog) (ns float64) {
+	if active, ok := c.metric(SMActive, d); ok && active.under != none {
+		d.evidence.each(func(r row, parts []part, counts []float64) {
+			if len(parts) == 1 && parts[0].group == 0 && r.ns >= clearOfWorkNs && counts[active.over] > foreignActivity*counts[active.under] {
+				ns += r.ns
+			}
+		})
 	}
+	return ns
 }
 
 func (d *device) fitTerm(t int, ambient bool, pairs *pairs) {
@@ -74,20 +87,36 @@ func (d *device) fitTerm(t int, ambient bool, pairs *pairs) {
 		d.shareOut(t, rates, fineRounds)
 		noise = pairs.weigh(t, rates).spread(rates)
 	}
-	blur := make([]float64, len(rates))
+	blur := d.blur(t, rates)
+	for i, g := range d.groups {
+		if g.rate != nil {
+			g.rate[t], g.doubt[t] = rates[i], norm(noise[i], blurShare*blur[i], runToRun*rates[i])
+		}
+	}
+}
+
+// blur returns how far the samples that each group shares are from its rate. They count as much as
+// they do in the fit, where a group's own samples can make them matter little.
+func (d *device) blur(t int, rates []float64) []float64 {
+	e := &d.evidence
+	blur, weights := make([]float64, len(rates)), make([]float64, len(rates))
 	e.each(func(r row, parts []part, counts []float64) {
+		expected := expectedOf(parts, rates)
 		for _, p := range parts {
-			if len(parts) > 1 {
-				blur[p.group] += float64(p.ns) * math.Abs(counts[t]/r.ns-rates[p.group])
+			weight := float64(p.ns) * float64(p.ns) / (counts[t] + faint*e.totals[t]/e.ns*r.ns)
+			if weights[p.group] += weight; len(parts) > 1 && expected > 0 {
+				// Nothing is lost to a neighbour that counts nothing, such as idle time.
+				contested := min(2*(1-rates[p.group]*float64(p.ns)/expected), 1)
+				blur[p.group] += weight * contested * math.Abs(counts[t]/r.ns-rates[p.group])
 			}
 		}
 	})
-	for i, g := range d.groups {
-		if g.rate != nil {
-			luck := math.Hypot(oneSample/float64(g.seen.samples), onePiece/float64(g.seen.pieces))
-			g.rate[t], g.doubt[t] = rates[i], norm(noise[i], blurShare*blur[i]/g.seen.ns, rates[i]*math.Hypot(runToRun, luck))
+	for g, weight := range weights {
+		if weight > 0 {
+			blur[g] /= weight
 		}
 	}
+	return blur
 }
 
 // shareOut splits each sample among its groups in proportion to what their rates expect, and takes
@@ -102,10 +131,8 @@ func (d *device) shareOut(t int, rates []float64, rounds int) {
 		clear(got)
 		start := int32(0)
 		for i, r := range e.rows {
-			parts, expected := e.parts[start:r.end], 0.0
-			for _, p := range parts {
-				expected += rates[p.group] * float64(p.ns)
-			}
+			parts := e.parts[start:r.end]
+			expected := expectedOf(parts, rates)
 			if start = r.end; expected > 0 {
 				ratio := e.counts[i*e.terms+t] / expected
 				for _, p := range parts {
@@ -119,6 +146,13 @@ func (d *device) shareOut(t int, rates []float64, rounds int) {
 			}
 		}
 	}
+}
+
+func expectedOf(parts []part, rates []float64) (count float64) {
+	for _, p := range parts {
+		count += rates[p.group] * float64(p.ns)
+	}
+	return count
 }
 
 // norm is the error of a sum of independent errors.

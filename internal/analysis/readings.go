@@ -13,12 +13,13 @@ const (
 	// Power is fitted on stretches of the run, spread evenly, with at most so many launches in all.
 	stretchNs, mostStretches, powerLaunches = 3 * second, 100, 3_000_000
 	// The response is fitted on so many of them.
-	mostTrials = 12
+	mostTrials = 6
 	// So many shapes get a power of their own. The others keep what their counters say.
 	mostColumns = 80
 )
 
-// fitPower fits each device's power model, in two passes over the same stretches.
+// fitPower fits each device's power model, in passes over the same stretches: for the longest shapes, for
+// the response, and for the powers.
 func (m *Model) fitPower() error {
 	readings, work := newTable[recording.Power](m.f), m.newLaunches()
 	if err := m.surveyPower(readings, work); err != nil {
@@ -26,7 +27,7 @@ func (m *Model) fitPower() error {
 	}
 	all := readings.windows(m.run(), stretchNs)
 	stretches := spread(all, min(mostStretches/float64(len(all)), powerLaunches/float64(work.work.rows+1)))
-	pass := func(lead int64, visit func(d *device, w timeline.Window, readings []reading, launches []launch)) error {
+	pass := func(stretches []timeline.Window, lead int64, visit func(d *device, w timeline.Window, readings []reading, launches []launch)) error {
 		for _, w := range stretches {
 			byDevice, err := m.readPower(readings, w)
 			if err == nil {
@@ -42,26 +43,37 @@ func (m *Model) fitPower() error {
 		return nil
 	}
 
-	trials := make([][]trial, len(m.devices))
-	if err := pass(leadIn, func(d *device, w timeline.Window, readings []reading, launches []launch) {
-		t := trial{from: w.From - leadIn, expected: make([]float64, (w.Len()+leadIn)/millisecond+1), readings: readings}
+	var busy []timeline.Window
+	if err := pass(stretches, 0, func(_ *device, w timeline.Window, readings []reading, launches []launch) {
 		for _, l := range launches {
 			l.group.shape.ns += float64(w.Clip(l.start, l.end).Len())
-			t.expect(l.start, l.end, d.priorOf(&m.catalog, l.group).watts*workAt(d.clocks.at(l.start)))
 		}
-		if len(trials[d.id]) < mostTrials && len(launches) > 0 {
-			trials[d.id] = append(trials[d.id], t)
+		if len(launches) > 0 && len(readings) > 0 && !slices.Contains(busy, w) {
+			busy = append(busy, w)
 		}
+	}); err != nil {
+		return err
+	}
+	for _, d := range m.devices {
+		d.chooseColumns()
+	}
+	trials := make([][]*trial, len(m.devices))
+	if err := pass(spread(busy, mostTrials/float64(len(busy))), leadIn, func(d *device, w timeline.Window, readings []reading, launches []launch) {
+		t := newTrial(w, readings)
+		for _, l := range launches {
+			prior := d.priorOf(&m.catalog, l.group)
+			t.expect(l, (prior.watts+prior.doubt)*workAt(d.clocks.at(l.start)))
+		}
+		trials[d.id] = append(trials[d.id], t)
 	}); err != nil {
 		return err
 	}
 	lead := int64(0)
 	for id, d := range m.devices {
 		d.power.response = fitResponse(trials[id], usualResponses[d.power.source])
-		d.chooseColumns()
 		lead = max(lead, d.power.response.reach())
 	}
-	err := pass(lead, func(d *device, _ timeline.Window, readings []reading, launches []launch) {
+	err := pass(stretches, lead, func(d *device, _ timeline.Window, readings []reading, launches []launch) {
 		d.observe(&m.catalog, readings, launches)
 	})
 	for _, d := range m.devices {

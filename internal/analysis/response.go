@@ -3,8 +3,10 @@ package analysis
 import (
 	"math"
 
+	"gonum.org/v1/gonum/mat"
 	"gonum.org/v1/gonum/stat"
 
+	"github.com/wattwarp/wattwarp/internal/timeline"
 	"github.com/wattwarp/wattwarp/recording"
 )
 
@@ -47,10 +49,13 @@ func (r response) step(ns int64) float64 {
 	return (ramp(t) - ramp(t-float64(r.box))) / (ramp(end) - ramp(end-float64(r.box)))
 }
 
+// lines is how many series of work the readings are held against: the longest shapes, and all the rest.
+const lines = 6
+
 // trial is a stretch of readings beside the power that the priors expect in each millisecond.
 type trial struct {
 	from     int64
-	expected []float64
+	expected [lines][]float64
 	readings []reading
 }
 
@@ -59,61 +64,102 @@ type reading struct {
 	watts float64
 }
 
-func (t *trial) expect(start, end int64, watts float64) {
-	start, end = max(start-t.from, 0), min(end-t.from, int64(len(t.expected))*millisecond)
+func newTrial(w timeline.Window, readings []reading) *trial {
+	t := &trial{from: w.From - leadIn, readings: readings}
+	for line := range t.expected {
+		t.expected[line] = make([]float64, (w.Len()+leadIn)/millisecond+1)
+	}
+	return t
+}
+
+func (t *trial) expect(l launch, watts float64) {
+	bins := t.expected[lines-1]
+	if rank := l.group.shape.column - causes; rank >= 0 && rank < lines {
+		bins = t.expected[rank]
+	}
+	start, end := max(l.start-t.from, 0), min(l.end-t.from, int64(len(bins))*millisecond)
 	for bin := start / millisecond; bin*millisecond < end; bin++ {
-		t.expected[bin] += watts * float64(min(end, (bin+1)*millisecond)-max(start, bin*millisecond)) / millisecond
+		bins[bin] += watts * float64(min(end, (bin+1)*millisecond)-max(start, bin*millisecond)) / millisecond
 	}
 }
 
-// fitResponse returns the response under which the readings follow the expected power best, unless
-// the usual one does about as well or none does well.
-func fitResponse(trials []trial, usual response) response {
-	var read, shown []float64
+// fitResponse returns the response under which the readings follow the work best, unless the usual one
+// does about as well or none does well.
+func fitResponse(trials []*trial, usual response) response {
+	readings := 0
 	for _, t := range trials {
-		for _, r := range t.readings {
-			read = append(read, r.watts)
-		}
+		readings += max(len(t.readings)-1, 0)
+	}
+	if readings < 5*lines {
+		return usual
 	}
 	best, least, ofUsual := usual, 1.0, 0.0
+	// A row has the change in each line as the sensor would show it, and then that in the reading. Levels
+	// would favour a slow response wherever the priors have the wrong ones.
+	rows, sums := mat.NewDense(readings, lines+1, nil), make([][lines][]float64, len(trials))
 	for _, decay := range decays {
-		sums := make([][]float64, len(trials))
 		for i, t := range trials {
-			sums[i] = decayedSums(t.expected, decay)
+			for line, series := range t.expected {
+				sums[i][line] = decayedSums(sums[i][line][:0], series, decay)
+			}
 		}
 		for _, box := range boxes {
 			for _, delay := range delays {
-				shown = shown[:0]
+				cells := rows.RawMatrix().Data[:0]
 				for i, t := range trials {
-					for _, r := range t.readings {
-						end := int((r.time-t.from+millisecond/2)/millisecond) - delay
-						shown = append(shown, sums[i][end]-sums[i][end-box])
-					}
+					cells = t.changes(cells, &sums[i], box, delay)
 				}
-				fit := stat.Correlation(read, shown, nil)
-				unexplained := 1 - fit*math.Abs(fit) // NaN if either is flat.
-				if (response{box, decay, delay}) == usual {
-					ofUsual = unexplained
+				left, tried := unexplained(rows), response{box, decay, delay}
+				if tried == usual {
+					ofUsual = left
 				}
-				if unexplained < least {
-					best, least = response{box, decay, delay}, unexplained
+				if left < least {
+					best, least = tried, left
 				}
 			}
 		}
 	}
-	if least < 0.3 && least < 0.8*ofUsual {
+	if least < 0.5 && least < 0.8*ofUsual {
 		return best
 	}
 	return usual
 }
 
-// decayedSums returns the running sums of a series that has been through a decay.
-func decayedSums(series []float64, decay int) []float64 {
-	sums, level, kept := make([]float64, len(series)+1), 0.0, math.Exp(-1/float64(decay))
+// changes appends a row for each reading after the first.
+func (t *trial) changes(cells []float64, sums *[lines][]float64, box, delay int) []float64 {
+	bin := func(r reading) int { return int((r.time-t.from+millisecond/2)/millisecond) - delay }
+	for i := 1; i < len(t.readings); i++ {
+		before, now := bin(t.readings[i-1]), bin(t.readings[i])
+		for _, sum := range sums {
+			cells = append(cells, (sum[now]-sum[now-box]-sum[before]+sum[before-box])/float64(box))
+		}
+		cells = append(cells, t.readings[i].watts-t.readings[i-1].watts)
+	}
+	return cells
+}
+
+// unexplained returns the share of the last column's variance that least squares on the others leaves.
+func unexplained(rows *mat.Dense) float64 {
+	var covariance mat.SymDense
+	stat.CovarianceMatrix(&covariance, rows, nil)
+	for i := range lines + 1 { // A watt of noise keeps lines that are flat, or alike, from mattering.
+		covariance.SetSym(i, i, covariance.At(i, i)+1)
+	}
+	var factors mat.Cholesky
+	if !factors.Factorize(&covariance) {
+		return 1
+	}
+	left := factors.RawU().At(lines, lines)
+	return left * left / covariance.At(lines, lines)
+}
+
+// decayedSums appends the running sums of a series that has been through a decay.
+func decayedSums(sums, series []float64, decay int) []float64 {
+	sums, level, kept := append(sums, 0), 0.0, math.Exp(-1/float64(decay))
 	for i, v := range series {
 		before := level
 		level = v + (level-v)*kept
-		sums[i+1] = sums[i] + v - (level-before)*float64(decay)
+		sums = append(sums, sums[i]+v-(level-before)*float64(decay))
 	}
 	return sums
 }

@@ -18,8 +18,6 @@ const (
 	readSamples, readLaunches = 3_000_000, 80_000_000
 	// A piece is a run of samples that is kept or dropped as one. It is about a burst.
 	pieceNs = 14_000_000
-	// maxOffset is how far the samples' clock can be from the trace's.
-	maxOffset = 2_000_000
 )
 
 // sample is what a device counted in a span.
@@ -89,10 +87,11 @@ func (m *Model) gatherSamples() error {
 	}
 	samples := float64(r.counts.rows) / float64(len(m.catalog.terms))
 	looked := min(1, readSamples/samples, readLaunches/float64(work.work.rows+1))
-	for _, d := range m.devices {
+	aligners := make([]aligner, len(m.devices))
+	for id, d := range m.devices {
+		aligners[id].terms = d.telltales(&m.catalog)
 		d.evidence = newEvidence(len(m.catalog.terms), usualSamples/(looked*samples), 2*usualSamples/len(m.devices))
 	}
-	offsets := make([]int64, len(m.devices))
 	for _, w := range spread(r.counts.windows(m.run(), second), looked) {
 		byDevice, err := r.read(w)
 		hull := timeline.Window{From: math.MaxInt64, Until: math.MinInt64}
@@ -109,8 +108,8 @@ func (m *Model) gatherSamples() error {
 		}
 		for id, samples := range byDevice {
 			if d := m.devices[id]; len(samples) > 0 {
-				offsets[id] = d.align(&m.catalog, samples, work.byDevice[id], offsets[id])
-				d.witness(samples, work.byDevice[id], offsets[id])
+				aligners[id].follow(d, samples, work.byDevice[id])
+				d.witness(samples, work.byDevice[id], aligners[id].offset)
 			}
 		}
 	}

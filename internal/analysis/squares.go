@@ -76,10 +76,7 @@ func (p *pairs) weigh(t int, rates []float64) *squares {
 	s := &squares{pairs: p, meanRate: p.e.totals[t] / p.e.ns}
 	products, sums, places := make([][folds]float64, p.count), make([][folds]float64, len(rates)), p.places
 	p.each(func(r row, parts []part, counts []float64) {
-		expected := 0.01 * s.meanRate * r.ns // Nothing is certain, not even a count of none.
-		for _, a := range parts {
-			expected += rates[a.group] * float64(a.ns)
-		}
+		expected := faint*s.meanRate*r.ns + expectedOf(parts, rates)
 		for i, a := range parts {
 			weighted := float64(a.ns) * s.meanRate / expected
 			sums[a.group][r.fold] += weighted * counts[t]

@@ -72,7 +72,7 @@ func canCalibrate(opts capture.Options, gpu cuda.Device) error {
 	if err != nil {
 		return err
 	}
-	_, source, err := g.Open(event.Default(), opts.CounterInterval)
+	_, source, err := g.Open(event.Recorded(), opts.CounterInterval)
 	if source == nil {
 		return err
 	}

@@ -95,7 +95,7 @@ func demoRecording(r *recorder, asked *pick.Devices) (data []byte, err error) {
 }
 
 func recordWorkload(opts capture.Options, command string, device int) ([]byte, error) {
-	opts.Counters = event.Default()
+	opts.Counters = event.Recorded()
 	opts.Command, opts.Shown = self(command, strconv.Itoa(device)), []string{"wattwarp", "demo"}
 	opts.Warn = func(string) {} // The report has them.
 	var file bytes.Buffer

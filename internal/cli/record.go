@@ -182,7 +182,7 @@ func (r *recorder) chooseCounters(events *eventsFlag, none bool) error {
 		return usageError("--counter-interval is for counters and --no-counters turns them off; leave one out")
 	case none:
 	case len(events.names) == 0:
-		r.Counters = event.Default()
+		r.Counters = event.Recorded()
 	default: // Power, clocks and temperature are recorded in any case.
 		if r.Counters = events.counters(); len(r.Counters) > 0 {
 			return checkEvents(r.Counters, &r.Devices, cupti.LikelyTarget(r.CUPTI, r.Command))

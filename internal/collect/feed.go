@@ -120,7 +120,12 @@ func (w *counterWatch) follow(f *feed, timeUp <-chan time.Time) bool {
 		case <-s.stop:
 			stopping = true
 		case <-timeUp:
-			return drain()
+			asked := clock.Now()
+			ok := drain()
+			if ok && asked-end > int64(2*counterDrain) { // It has fallen silent.
+				w.post(f, []sampling.Sample{{Start: end, End: asked}}, nil)
+			}
+			return ok
 		case <-time.After(counterDrain):
 			if !drain() {
 				return false

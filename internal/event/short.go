@@ -63,9 +63,10 @@ func sensor(names, unit, description string, which Sensor) Short {
 const (
 	dramRead  = "dram__bytes_read dram__bytes_op_read"
 	dramWrite = "dram__bytes_write dram__bytes_op_write"
-	// The exact count of warps takes half a core to decode, and the steps of the other are lost in any sum.
+	// With either of the exact ones beside another counter of the SMs, decoding takes half a core. The
+	// steps of the _realtime ones are lost in any sum.
 	warps    = "sm__warps_active_realtime sm__warps_active"
-	executed = "sm__inst_executed sm__inst_executed_realtime"
+	executed = "sm__inst_executed_realtime sm__inst_executed"
 )
 
 // Shorts lists the short names. The other spellings are those of the retired Events
@@ -129,5 +130,8 @@ func Optional(texts ...string) []Name {
 // wanted first.
 func Default() []Name {
 	return Optional("sm_active", "occupancy", "tensor_active", "instructions", "dram_active", "dram_read", "dram_write",
-		"pcie_rx", "pcie_tx", "nvlink_rx", "nvlink_tx", "l2_bytes")
+		"pcie_rx", "pcie_tx", "nvlink_rx", "nvlink_tx")
 }
+
+// Recorded returns those for a recording, whose model of power needs one more.
+func Recorded() []Name { return append(Default(), Optional("l2_bytes")...) }

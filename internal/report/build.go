@@ -76,6 +76,7 @@ func Build(f *recording.File, opts Options) (*Report, error) {
 	if err := errors.Join(b.describeRun(), b.describeDevices(t), b.describeCounters(), b.describeLosses(t)); err != nil {
 		return nil, err
 	}
+	b.describeForeignWork()
 	b.judgeKernels()
 	b.describeFindings(t)
 	b.notes = b.costNotes()

@@ -25,7 +25,7 @@ func TestAnyRowsGiveAReportThatAddsUp(t *testing.T) {
 		s := sketch.New(2)
 		for range rapid.IntRange(0, 60).Draw(t, "rows") {
 			s.TID, s.Device = 99+uint32(small()%3), recording.DeviceID(small()%2)
-			switch at := sketch.Start + n(); rapid.IntRange(0, 9).Draw(t, "table") {
+			switch at := sketch.Start + n(); rapid.IntRange(0, 11).Draw(t, "table") {
 			case 0, 1:
 				s.Work.Append(recording.Work{
 					Start: at, Duration: n(), Bytes: uint64(n()), Correlation: uint32(small()), Timing: recording.Timing(small() / 2),
@@ -46,6 +46,12 @@ func TestAnyRowsGiveAReportThatAddsUp(t *testing.T) {
 				s.Losses.Append(recording.Loss{Start: at, Duration: n(), Records: uint64(n()), Bytes: uint64(n()), Stage: recording.LossStage(small())})
 			case 8:
 				s.Contexts.Append(recording.ContextEvent{Time: at, Device: s.Device})
+			case 9:
+				series := s.Series.ID(recording.Series{Device: s.Device, Name: s.String("sm__inst_executed.sum"), Source: recording.CounterSource(small() / 2)})
+				s.Metrics.ID(recording.Metric{Name: s.String("instructions"), Form: recording.MetricForm(small() / 3), Scale: uint64(small()), Over: series, Under: series})
+				s.Counts.Append(recording.Count{Start: at, Duration: n(), Value: n(), Series: series})
+			case 10:
+				s.Holds.Append(recording.Hold{Time: at, Device: s.Device, Taken: small() % 2})
 			default:
 				s.Flush()
 			}

@@ -71,12 +71,13 @@ func (b *builder) cost(a *analysis.Account, ns int64) Cost {
 }
 
 func (c Cost) dramBytes() (Estimate, bool) {
-	if both, ok := c.Counters["dram__bytes.sum"]; ok {
-		return both, true
-	}
 	read, hasRead := c.Counters["dram__bytes_read.sum"]
 	written, hasWritten := c.Counters["dram__bytes_write.sum"]
-	return Estimate{Value: read.Value + written.Value, Low: read.Low + written.Low, High: read.High + written.High}, hasRead && hasWritten
+	if !hasRead || !hasWritten {
+		both, ok := c.Counters["dram__bytes.sum"]
+		return both, ok
+	}
+	return Estimate{Value: read.Value + written.Value, Low: read.Low + written.Low, High: read.High + written.High}, true
 }
 
 // describeSplit says how a device's energy divides.

@@ -64,7 +64,13 @@ func (t tabler) rangeCosts() {
 	}
 }
 
-func joules(e Estimate) string { return units.Joules(e.Value) }
+// joules gives only a bound for what cannot be told from nothing.
+func joules(e Estimate) string {
+	if e.Value < e.High/10 {
+		return "<" + units.Joules(e.High)
+	}
+	return units.Joules(e.Value)
+}
 
 func margin(e Estimate) string {
 	if e.Margin() > 9.985 {

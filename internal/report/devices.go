@@ -186,8 +186,17 @@ func (b *builder) describeCondition(d *Device, c *condition) {
 	longestFirst(d.Throttling, func(t Throttle) (int64, string) { return t.Ns, t.Reason })
 	if d.Shared {
 		b.warn("%s was shared with a process outside this recording: its counters and energy include that one's work, and kernels may have been slowed", d.label)
-	} else if d.Shared = b.model.Facts(d.id).Foreign && b.traced[d.id]; d.Shared {
-		b.warn("%s was shared with work that is not in this recording: its SMs were active between the traced launches. Its counters and energy include that work", d.label)
+	}
+}
+
+// describeForeignWork needs the losses, which would explain it.
+func (b *builder) describeForeignWork() {
+	for i := range b.Devices {
+		d := &b.Devices[i]
+		if !d.Shared && b.traced[d.id] && b.model.Facts(d.id).Foreign && b.Complete && b.Lost == (Lost{CounterNs: b.Lost.CounterNs}) {
+			d.Shared = true
+			b.warn("%s was shared with work that is not in this recording: its SMs were active between the traced launches. Its counters and energy include that work", d.label)
+		}
 	}
 }
 

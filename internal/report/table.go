@@ -168,6 +168,9 @@ func (t tabler) devices() {
 		} else if !strings.HasPrefix(d.EnergySource, "power samples") {
 			notes = append(notes, "energy from the "+d.EnergySource)
 		}
+		if len(d.Throttling) > 0 {
+			notes = append(notes, "throttled by "+d.throttleReasons())
+		}
 		if d.IdleEnergyJ != nil && *d.BusyNs > 0 {
 			sampling := orZero(d.SamplingEnergyJ)
 			split := fmt.Sprintf("%s for work, %s idle", units.Joules(*d.EnergyJ-*d.IdleEnergyJ), units.Joules(max(*d.IdleEnergyJ-sampling, 0)))
@@ -175,9 +178,6 @@ func (t tabler) devices() {
 				split += ", " + units.Joules(sampling) + " for sampling"
 			}
 			notes = append(notes, split)
-		}
-		if len(d.Throttling) > 0 {
-			notes = append(notes, "throttled by "+d.throttleReasons())
 		}
 		if len(notes) > 0 {
 			t.page.Paragraph(grid.Dim, d.label+": ", strings.Join(notes, "; "))

@@ -20,7 +20,7 @@ const (
 const (
 	// A unit bounds a kernel from this percentage of its peak on. Below it, SMs are mostly empty.
 	half = 50
-	// A kernel is seen too little if its instructions, or whatever else was counted, are less sure than this.
+	// A kernel is seen too little if both its instructions and its bytes are less sure than this.
 	tooUnsure     = 0.5
 	seenTooLittle = "seen too little"
 )
@@ -73,7 +73,9 @@ func (b *builder) judgeKernels() {
 	for i := range b.Kernels {
 		k := &b.Kernels[i]
 		instructions, known := k.Counters[analysis.Instructions]
-		if sampled && k.TotalNs > 0 && (len(k.Counters) == 0 || known && instructions.Margin() > tooUnsure && k.CounterNs < k.TotalNs) {
+		bytes, moved := k.dramBytes()
+		unsure := known && instructions.Margin() > tooUnsure && (!moved || bytes.Margin() > tooUnsure)
+		if sampled && k.TotalNs > 0 && (len(k.Counters) == 0 || unsure && k.CounterNs < k.TotalNs) {
 			k.Note = seenTooLittle
 		}
 		k.Verdict = judge(k, sms)

@@ -50,7 +50,7 @@ func TestTheUsualCountersFitOnePassOnEveryChip(t *testing.T) {
 	}
 	for _, chip := range chips {
 		c := catalogOf(t, chip)
-		p, err := c.Plan(event.Default())
+		p, err := c.Plan(event.Recorded())
 		if err != nil {
 			t.Fatal(chip, err)
 		}
@@ -59,7 +59,7 @@ func TestTheUsualCountersFitOnePassOnEveryChip(t *testing.T) {
 		}
 		// Nothing is left out that the chip can sample by itself, and all can the first four,
 		// but for the tensor cores of Turing.
-		for i, n := range event.Default() {
+		for i, n := range event.Recorded() {
 			_, alone := plan(c, n.Text)
 			if planned := slices.ContainsFunc(p.Events, func(e event.Event) bool { return e.Asked == n }); !planned && (alone == nil || i < 4 && chip[:2]+n.Text != "TUtensor_active") {
 				t.Errorf("%s lacks %s (alone: %v)", chip, n.Text, alone)

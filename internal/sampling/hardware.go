@@ -12,8 +12,8 @@ import (
 )
 
 const (
-	// usualBufferBytes is the hardware's buffer, in the host's memory. An exact count of warps
-	// fills it at about 150 MB/s on a busy H100, whatever the period.
+	// usualBufferBytes is the hardware's buffer, in the host's memory. Exact counters of the SMs
+	// can fill it at about 150 MB/s on a busy H100, whatever the period.
 	usualBufferBytes = 128 << 20
 	// An image takes 40 KB a sample. Emptying it spoils one sample, so it is not small.
 	usualImage, largestImage = 512, 4096

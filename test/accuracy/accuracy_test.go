@@ -11,5 +11,10 @@ var folder = flag.String("folder", "testdata", "the recordings and references, a
 func TestEnergy(t *testing.T) { Energy(t, *folder) }
 
 func TestCounters(t *testing.T) {
-	Counters(t, Model{"gpt", filepath.Join(*folder, "gpt.ww"), filepath.Join(*folder, "gpt.csv.gz")})
+	in := func(name string) string { return filepath.Join(*folder, name) }
+	gpt := in("gpt.ww")
+	if *folder == "testdata" {
+		gpt = "../../internal/demo/gpt-train.ww"
+	}
+	Counters(t, Model{"gpt", gpt, in("gpt.csv.gz")}, Model{"resnet", in("resnet.ww"), in("resnet.csv.gz")})
 }

@@ -18,6 +18,8 @@ const (
 	mixed   = copying + "kernel fma_chain 1 100000000 sync "
 )
 
+var continuous = []string{"--counter-interval", "10ms"}
+
 func near(t tester, what string, got, want, share float64) {
 	t.Helper()
 	if !(math.Abs(got-want) <= share*math.Abs(want)) {
@@ -50,7 +52,7 @@ func TestRecordSamplesFromTheFirstKernelOn(t *testing.T) {
 	equal(t, "bytes and instructions", fmt.Sprint(r.counter(0, "dram_read"), r.counter(0, "dram_write"), r.counter(0, "instructions")), "4e+11 2e+11 1.08e+11")
 	near(t, "occupancy", r.counter(0, "occupancy"), 200.0/3, 1e-6)
 	near(t, "active time", r.counter(0, "sm_active")/100*float64(r.Devices[0].CounterNs), 300e6, 1e-4)
-	equal(t, "source", r.Devices[0].CounterSource, "sampling")
+	equal(t, "source", r.Devices[0].CounterSource, "bursts")
 
 	// Adjoining windows add up, wherever they cut a sample.
 	middle := fmt.Sprint(rows[recording.Work](h, h.open())[0].Start-h.open().Run.Start+55_000_000, "ns")
@@ -68,7 +70,7 @@ func TestRecordResolvesTheUsualCountersForEachCard(t *testing.T) {
 		equal(t, fmt.Sprint("bytes on ", device), r.counter(device, "dram_read"), 400e9)
 		near(t, fmt.Sprint("occupancy on ", device), r.counter(device, "occupancy"), 75, 1e-6)
 	}
-	equal(t, "events", fmt.Sprint(len(r.counterNames(0)), len(r.counterNames(1)), len(r.counterNames(2)), len(r.counterNames(3))), "11 11 9 0")
+	equal(t, "events", fmt.Sprint(len(r.counterNames(0)), len(r.counterNames(1)), len(r.counterNames(2)), len(r.counterNames(3))), "12 12 10 0")
 	r.warns("no counters for the NVIDIA Fake P100", "Turing or later")
 	equal(t, fmt.Sprint("counters in ", r.Warnings), strings.Count(fmt.Sprint(r.Warnings), "there are no counters"), 1)
 	near(t, "the old card's watts", *r.Devices[3].MeanPowerW, 400, 0.01)
@@ -161,7 +163,7 @@ func TestAProgramDoesNotWaitLongForCounters(t *testing.T) {
 
 func TestHolesAreFoundStoredAndReported(t *testing.T) {
 	h := newHost(t)
-	p := h.startRecord(app(copying + "sleep 300 say first await stalled " + copying + "sleep 2200 say second await resumed sleep 800 " + copying))
+	p := h.startRecord(app(copying+"sleep 300 say first await stalled "+copying+"sleep 2200 say second await resumed sleep 800 "+copying), continuous...)
 	p.awaitOutput("first").signal(syscall.SIGSTOP)
 	h.write("stalled", "")
 	p.awaitOutput("second").signal(syscall.SIGCONT)
@@ -193,5 +195,5 @@ func TestRanksOnOneGPUShareItsCountersAsTheyCan(t *testing.T) {
 	h.wattwarp("record", "-o", "second.ww", fakes.App(), "kernel", "k", "1", "1000").exits(0).says(fmt.Sprintf("wattwarp (pid %d) has the counter hardware", first.cmd.Process.Pid), "GPM")
 	h.write("finish", "")
 	first.wait().exits(0)
-	equal(t, "sources", h.report().Devices[0].CounterSource+" "+h.reportOf("second.ww").Devices[0].CounterSource, "sampling gpm")
+	equal(t, "sources", h.report().Devices[0].CounterSource+" "+h.reportOf("second.ww").Devices[0].CounterSource, "bursts gpm")
 }

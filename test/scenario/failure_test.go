@@ -190,7 +190,7 @@ func TestAStalledDiskCostsNoSamples(t *testing.T) {
 		copied <- err
 	}()
 
-	p := h.startRecord(app("device 0 say ready await go numbered 20000 sync sleep 2000 "+copying+"sleep 3500 say ended"), "-o", "disk").awaitOutput("ready")
+	p := h.startRecord(app("device 0 say ready await go numbered 20000 sync sleep 2000 "+copying+"sleep 3500 say ended"), "-o", "disk", "--counter-interval", "10ms").awaitOutput("ready")
 	content.mu.Lock()
 	before := content.b.Len()
 	h.write("go", "")

@@ -26,7 +26,7 @@ func TestListSaysHowEachEventIsCollected(t *testing.T) {
 	equal(t, "chip", l.Chip, "GA100")
 	for name, want := range map[string]string{
 		"dram__bytes_read": "B sampling", "sm__mio_inst_issued": "inst range", "sm__sass_thread_inst_executed": "inst range",
-		"occupancy": "% sampling", "l2_bytes": "B none", "power": "W sensor",
+		"occupancy": "% sampling", "l2_bytes": "B sampling", "elapsed_cycles": "cycle sampling", "power": "W sensor",
 	} {
 		equal(t, name, events[name].Unit+" "+events[name].Collect, want)
 	}

@@ -13,6 +13,7 @@
 //   nocounter   it has no energy counter
 //   nopower     it has no power sensor at all
 //   lying       its energy counter runs 20% fast
+//   lively      its power follows its work
 //   capped      it is held at its power cap
 //   shared      a process outside the test uses it too
 //   hidden      the process IDs are those of another namespace
@@ -127,6 +128,24 @@ static inline void read_loads(int card, uint64_t from, uint64_t until, double ns
   for (struct load l; file && fread(&l, sizeof l, 1, file);)
     if (l.start < until && l.end > from) ns[l.kernel] += (double)((l.end < until ? l.end : until) - (l.start > from ? l.start : from));
   if (file) fclose(file);
+}
+
+// A card draws more while its counter hardware is held, so that is logged too.
+static inline void log_hold(int card, bool held) {
+  char path[4096];
+  state_path(path, "holds", card);
+  int fd = open(path, O_CREAT | O_WRONLY | O_APPEND | O_CLOEXEC, 0600);
+  if (fd >= 0 && (write(fd, &(struct load){held, now(), 0}, sizeof(struct load)) < 0 || close(fd))) abort();
+}
+
+static inline bool was_held(int card, uint64_t at) {
+  char path[4096];
+  state_path(path, "holds", card);
+  bool held = false;
+  FILE *file = fopen(path, "re");
+  for (struct load l; file && fread(&l, sizeof l, 1, file) && l.start <= at;) held = l.kernel;
+  if (file) fclose(file);
+  return held;
 }
 
 static inline void leave_mark(const char *kind, int card, int pid) {

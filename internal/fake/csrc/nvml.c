@@ -3,6 +3,9 @@
 //
 //   FAKE_NVML_BROKEN=1  the driver is not loaded
 //
+// A card draws 100 W times its place. The samples of one with the trait "lively" show 400 W more for
+// stream_copy, 500 W for fma_chain and 30 W while the counter hardware is held; it has no energy counter.
+//
 // While FAKE_STATE has a file outage.CARD, that card's power and temperature cannot be read.
 #include "fake.h"
 
@@ -59,7 +62,7 @@ int nvmlDeviceGetCurrentClocksThrottleReasons(handle h, uint64_t *mask) { return
 int nvmlDeviceGetMemoryInfo(handle h, uint64_t bytes[3]) { return bytes[0] = 80ull << 30, bytes[2] = (uint64_t)h << 30, 0; }
 
 int nvmlDeviceGetTotalEnergyConsumption(handle h, uint64_t *millijoules) {
-  if (lacks(h, "nocounter") || lacks(h, "old")) return NOT_SUPPORTED;
+  if (lacks(h, "nocounter") || lacks(h, "lively") || lacks(h, "old")) return NOT_SUPPORTED;
   *millijoules = now() / 100000000 * milliwatts(h) / 100 * (card_is(card(h), "lying") ? 12 : 10);
   return 0;
 }
@@ -81,13 +84,21 @@ struct sample {
   uint32_t value, rest;
 };
 
+static uint32_t drawn(handle h, uint64_t unix_micro) {
+  if (!card_is(card(h), "lively")) return milliwatts(h);
+  uint64_t at = now() - (clock_ns(CLOCK_REALTIME) - unix_micro * 1000);
+  double loads[LOADS];
+  read_loads(card(h), at - 20000000, at, loads);
+  return milliwatts(h) + (uint32_t)((400000 * loads[0] + 500000 * loads[1]) / 20000000) + 30000 * was_held(card(h), at - 10000000);
+}
+
 int nvmlDeviceGetSamples(handle h, int type, uint64_t after, int *value_type, unsigned *count, struct sample *samples) {
   leave_mark("sampled", card(h), 0);
   if (type || lacks(h, "nosamples") || lacks(h, "old")) return NOT_SUPPORTED;
   uint64_t newest = clock_ns(CLOCK_REALTIME) / 20000000 * 20000;
   unsigned n = 0;
   for (uint64_t t = newest - 119 * 20000; t <= newest && n < *count; t += 20000)
-    if (t > after) samples[n++] = (struct sample){t, milliwatts(h), ~0u};
+    if (t > after) samples[n++] = (struct sample){t, drawn(h, t), ~0u};
   *value_type = 1;
   *count = n;
   return n ? 0 : NOT_FOUND;

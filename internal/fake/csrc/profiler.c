@@ -7,6 +7,7 @@
 //
 //   FAKE_PROFILER_CRASH=N     the version that this names crashes on opening a catalogue
 //   FAKE_PROFILER_SETUP_MS=N  taking the hardware takes that long
+//   FAKE_PROFILER_COSTLY=1    taking it, giving it up and each sample keep a core as busy as on an H100
 //   FAKE_PROFILER_FAILS=N     the hardware is gone for good N ms after it was first started
 //   FAKE_PROFILER_SILENT=N    from N ms on, it gives only the junk sample after each start
 #include "fake.h"
@@ -60,6 +61,7 @@ static const struct metric {
     {"sm__warps_active", "gpc_cyclewarp", 0, 3, {48 * CLOCK, 32 * CLOCK, 2}, 64},
     {"sm__warps_active_realtime", "gpc_cyclewarp", 0, 1, {48 * CLOCK, 32 * CLOCK, 2}, 64},
     {"sm__inst_executed", "instruction", 0, 1, {40, 1000, 0.25}, 4},
+    {"sm__inst_executed_realtime", "instruction", 0, 1, {40, 1000, 0.25}, 4},
     {"sm__inst_issued", "instruction", 0, 4, {40, 1000, 0.25}, 4},
     {"sm__warps_launched", "warp", 0, 4, {3, 0.01, 0}, 1},
     {"sm__pipe_tensor_cycles_active_realtime", "gpc_cycle", 0, 1, {0, 2 * CLOCK, 0}, 4},
@@ -72,6 +74,7 @@ static const struct metric {
     {"pcie__write_bytes", "byte", 0, 0, {0.5, 0.5, 0}, 1},
     {"nvlrx__bytes", "byte", 0, 0, {0}, 1},
     {"nvltx__bytes", "byte", 0, 0, {0}, 1},
+    {"lts__t_bytes", "byte", 0, 0, {2880, 320, 0}, 32},
     {"lts__t_sectors", "l2_sector", 0, 0, {90, 10, 0}, 1},
     {"lts__t_sector_hit_rate", "percent", 1, 0, {9, 10, 0}, 1}, // the rates are of hits
 };
@@ -211,6 +214,14 @@ struct image {
 
 static uint64_t wall_offset;
 
+static void spend(uint64_t microseconds) {
+  static _Atomic int costly = -1;
+  if (costly < 0) costly = (int)setting("FAKE_PROFILER_COSTLY", 0);
+  if (!costly) return;
+  for (uint64_t until = clock_ns(CLOCK_THREAD_CPUTIME_ID) + 1000 * microseconds; clock_ns(CLOCK_THREAD_CPUTIME_ID) < until;) {
+  }
+}
+
 int cuptiPmSamplingEnable(word *p) {
   EXPECT(32);
   struct sampler *s = calloc(1, sizeof *s);
@@ -221,7 +232,8 @@ int cuptiPmSamplingEnable(word *p) {
 
 int cuptiPmSamplingDisable(word *p) {
   EXPECT(24);
-  if (AS(struct sampler *, 2)->config) close(AS(struct sampler *, 2)->fd);
+  struct sampler *s = AS(struct sampler *, 2);
+  if (s->config) spend(50000), log_hold(s->card, false), close(s->fd);
   return free(AS(void *, 2)), 0;
 }
 
@@ -239,6 +251,8 @@ int cuptiPmSamplingSetConfig(word *p) {
   if (gone()) return UNKNOWN;
   if ((s->fd = take(s->card)) < 0) return -s->fd;
   s->config = AS(struct config *, 4);
+  log_hold(s->card, true);
+  spend(130000);
   s->period = by_time ? p[6] : p[6] * 10 / 14;
   s->backlog_limit = p[5] * 15; // nanoseconds: a busy H100 fills it twice as fast
   sleep_until(now() + (uint64_t)setting("FAKE_PROFILER_SETUP_MS", 0) * 1000000);
@@ -330,6 +344,7 @@ int cuptiProfilerHostEvaluateToGpuValues(word *p) {
   EXPECT(72);
   const struct image *image = AS(struct image *, 3);
   if (p[5] >= image->count) return INVALID_PARAMETER;
+  spend(100);
   double loads[LOADS];
   uint64_t start = image->samples[p[5]].start, end = image->samples[p[5]].end;
   read_loads(image->card, start, end, loads);

@@ -1,0 +1,192 @@
+package analysis_test
+
+import (
+	"fmt"
+	"math"
+	"regexp"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/wattwarp/wattwarp/internal/analysis"
+	"github.com/wattwarp/wattwarp/internal/report"
+	"github.com/wattwarp/wattwarp/internal/sketch"
+	"github.com/wattwarp/wattwarp/recording"
+)
+
+func TestWorkAndIdleAddUpToWhatWasMeasured(t *testing.T) {
+	for seed := range uint64(seeds) {
+		w := newWorld(t, seed)
+		w.now = int64(w.between(0, 1000*ms))
+		w.Push("", "all", w.now/2)
+		w.loop(800*ms, w.randomJobs("long", 3, 5*ms, 600*ms)...)
+		end := w.now
+		w.now, w.Stream = w.now/2, 1
+		w.loop(end/3, append(w.randomJobs("short", 3, ms, 8*ms), job{name: "copy", ns: ms, watts: 100, copy: true})...)
+		w.now = max(w.now, end) + 300*ms
+		if w.sense(10, 10); seed%2 == 0 {
+			w.bursts(300*ms, 0)
+		}
+		f, cut := w.file(), time.Duration(w.between(0.3, 0.7)*float64(w.now))
+		for _, opts := range []report.Options{{}, {Until: cut}, {From: cut}} {
+			r, work := build(t, f, opts), 0.0
+			for _, k := range r.Kernels {
+				work += k.EnergyJ.Value
+			}
+			for _, c := range r.Copies {
+				work += c.EnergyJ.Value
+			}
+			d := r.Devices[0]
+			if idle := idleWatts * float64(*d.IdleNs) / 1e9; math.Abs(work+*d.IdleEnergyJ-*d.EnergyJ) > 0.002 || math.Abs(*d.IdleEnergyJ-idle) > 0.15*idle+1 {
+				t.Errorf("seed %d, %+v: %g J of work and %g J idle (about %g), of %g J", seed, opts, work, *d.IdleEnergyJ, idle, *d.EnergyJ)
+			}
+			if work > 0 && math.Abs(r.Ranges[0].EnergyJ.Value/work-1) > 1e-5 {
+				t.Errorf("seed %d: the range around it all has %g of %g J", seed, r.Ranges[0].EnergyJ.Value, work)
+			}
+		}
+		// A filter hides rows, and changes none.
+		one := build(t, f, report.Options{Kernel: regexp.MustCompile("^short1$")}).Kernels[0]
+		if among := kernel(t, build(t, f, report.Options{}), "short1"); *one.EnergyJ != *among.EnergyJ {
+			t.Errorf("seed %d: %+v by itself, and %+v among the others", seed, one.EnergyJ, among.EnergyJ)
+		}
+	}
+}
+
+// The kernels draw what their shapes give no hint of, and there are no counters.
+func TestVariedMixesGiveThePowersWhateverTheSensor(t *testing.T) {
+	for i, sensor := range [][2]int{{10, 10}, {20, 1}, {100, 1}, {30, 50}} {
+		w := newWorld(t, uint64(i))
+		jobs := []job{{name: "a", ns: 3 * ms, watts: 450}, {name: "b", ns: 2 * ms, watts: 40}, {name: "c", ns: ms, watts: 250}}
+		w.now = 300 * ms
+		for range 40 {
+			skip := w.random.IntN(3)
+			w.loop(int64(w.between(40*ms, 160*ms)), append(jobs[:skip:skip], jobs[skip+1:]...)...)
+		}
+		w.now += 500 * ms
+		w.sense(sensor[0], sensor[1])
+		for _, k := range w.report().Kernels {
+			holds(t, fmt.Sprint(sensor, k.Name), *k.EnergyJ, w.joules(k), 0.05)
+		}
+	}
+}
+
+func TestOneSteadyMixNeedsTheCounters(t *testing.T) {
+	for _, counters := range []bool{true, false} {
+		w := newWorld(t, 1)
+		w.now = 400 * ms
+		w.loop(2000*ms, modelled("memory", 700*us, 0.05, 0.9, 1.05), modelled("light", 900*us, 0.25, 0.1, 0.95), modelled("compute", 500*us, 1, 0, 1))
+		w.now += 400 * ms
+		w.sense(10, 10)
+		off, widest := 1.0, math.Inf(1)
+		if counters {
+			w.bursts(200*ms, 0)
+			off, widest = 0.06, 0.15
+		}
+		for _, k := range w.report().Kernels {
+			if holds(t, k.Name, *k.EnergyJ, w.joules(k), off); k.EnergyJ.Margin() > widest || !counters && k.EnergyJ.Margin() < 0.2 {
+				t.Errorf("%s, with counters %v: %+v", k.Name, counters, k.EnergyJ)
+			}
+			holds(t, k.Name+" above idle", *k.AboveIdleJ, w.truth[k.Name][2], 2*off)
+		}
+	}
+}
+
+// Every mix reads the same, since the clock gives way. That must not make the kernels look alike.
+func TestAPowerCap(t *testing.T) {
+	w := newWorld(t, 1)
+	const limit = 400
+	w.now = 400 * ms
+	w.Status.Append(recording.Status{Time: sketch.Start + w.now, SMClockMHz: 2000})
+	for _, share := range []float64{0.3, 0.7, 0.5} {
+		heavy, light := modelled("heavy", int64(share*2*ms), 1, 0, 1), modelled("light", int64((1-share)*2*ms), 0.5, 0, 1)
+		squared := (limit - idleWatts) / (share*heavy.watts + (1-share)*light.watts)
+		for _, j := range []*job{&heavy, &light} {
+			j.watts, j.instructions = j.watts*squared, j.instructions*math.Sqrt(squared)
+		}
+		w.loop(1000*ms, heavy, light)
+		w.Status.Append(recording.Status{Time: sketch.Start + w.now, SMClockMHz: int32(2000 * math.Sqrt(squared)), ClockReasons: 4})
+	}
+	w.sense(10, 10)
+	w.bursts(200*ms, 0)
+	for _, k := range w.report().Kernels {
+		holds(t, k.Name, *k.EnergyJ, w.joules(k), 0.06)
+	}
+}
+
+func TestRangesOfTheSameKernelKeepTheirOwnPower(t *testing.T) {
+	w := newWorld(t, 1)
+	w.now = 1000 * ms
+	for name, factor := range [2]float64{0.6, 1.2} {
+		w.Push("", fmt.Sprint(name), w.now-6*us)
+		w.loop(2000*ms, modelled("k", 2*ms, 0.8, 0, factor))
+		w.Pop("", w.now-7*us)
+	}
+	w.now += 1000 * ms
+	w.sense(10, 10)
+	for _, r := range w.report().Ranges {
+		holds(t, r.Name, *r.EnergyEachJ, 2*(idleWatts+map[string]float64{"0": 0.6, "1": 1.2}[r.Name]*700*0.65*0.8), 0.04)
+	}
+}
+
+func TestWhatTheCounterHardwareDrawsIsNoKernels(t *testing.T) {
+	w := newWorld(t, 1)
+	for _, held := range [][2]int64{{200 * ms, 1000 * ms}, {2000 * ms, 500 * ms}} {
+		w.Holds.Append(recording.Hold{Time: sketch.Start + held[0], Taken: 1})
+		w.Holds.Append(recording.Hold{Time: sketch.Start + held[0] + held[1]})
+		w.played = append(w.played, played{job{ns: held[1], watts: 30}, held[0]})
+	}
+	w.now = 400 * ms
+	w.loop(2500*ms, job{name: "k", ns: 5 * ms, watts: 10, blocks: 1})
+	w.now += 100 * ms
+	w.sense(10, 10)
+	r := w.report()
+	holds(t, "the kernel", *r.Kernels[0].EnergyJ, w.joules(r.Kernels[0]), 0.025)
+	if d := r.Devices[0]; math.Abs(*d.SamplingEnergyJ-45) > 10 || *d.IdleEnergyJ < *d.SamplingEnergyJ+55 {
+		t.Errorf("%g J for sampling, of %g J idle", *d.SamplingEnergyJ, *d.IdleEnergyJ)
+	}
+}
+
+func TestAKernelShorterThanTheSensorsPeriod(t *testing.T) {
+	w := newWorld(t, 1)
+	w.at(500*ms, job{name: "k", ns: 50 * us, watts: 300, blocks: 100})
+	w.now = 1000 * ms
+	w.sense(10, 10)
+	k := w.report().Kernels[0]
+	if holds(t, "k", *k.EnergyJ, w.joules(k), 0.5); k.EnergyJ.Low <= 0 || k.EnergyJ.Margin() < 0.3 {
+		t.Errorf("%+v", k.EnergyJ)
+	}
+}
+
+func TestACalibrationFindsAnotherCardsPowersAndIsUsed(t *testing.T) {
+	other := func(name string, ns int64, issue, dram float64) job {
+		j := modelled(name, ns, issue, dram, 1)
+		j.watts = 200*issue + 520*dram
+		return j
+	}
+	w := newWorld(t, 1)
+	w.now = 400 * ms
+	for i := range 9 {
+		w.loop(300*ms, other(fmt.Sprint(i), 5*ms, 0.5+float64(i%3)/4, float64(i/3)/2))
+	}
+	w.sense(10, 10)
+	w.sample(0, 2*ms, int(w.now/(2*ms)), 0)
+	f := w.file()
+	c, err := analysis.Calibrate(f)
+	if err != nil || math.Abs(c.Watts["issue"]-200) > 15 || math.Abs(c.Watts["dram"]+0.6*c.Watts["l2"]-520) > 30 || c.Watts["tensor"] != 0 {
+		t.Fatalf("%+v, %v", c, err)
+	}
+
+	w = newWorld(t, 2)
+	w.now = 400 * ms
+	w.loop(1000*ms, other("memory", 700*us, 0.05, 0.9), other("compute", 500*us, 1, 0))
+	w.sense(10, 10)
+	w.bursts(200*ms, 0)
+	f = w.file()
+	f.Devices[0].Calibration = c
+	for _, k := range build(t, f, report.Options{}).Kernels {
+		holds(t, k.Name, *k.EnergyJ, w.joules(k), 0.05)
+	}
+	if _, err := analysis.Calibrate(f); err == nil || !strings.Contains(err.Error(), "too few") {
+		t.Error("from two loads:", err)
+	}
+}
