@@ -188,7 +188,7 @@ func (s *Set) start(stream bool) (chan Sample, error) {
 }
 
 // Read returns each device's totals since the start or the last reset. It does not wait
-// for the hardware: while the set runs, the totals end up to 50 ms ago, or 200 ms with
+// for the hardware: while the set runs, the totals end up to 110 ms ago, or 250 ms with
 // power, clocks or temperature. Coarse metrics, and cards without the driver's power
 // samples, add up to 300 ms. Call [Set.Sync] first to have everything.
 //

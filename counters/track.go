@@ -17,7 +17,7 @@ import (
 
 const (
 	// drainPeriod trades the age of a reading against the millisecond that a drain costs.
-	drainPeriod = 40 * time.Millisecond
+	drainPeriod = 100 * time.Millisecond
 	hurryPeriod = 3 * time.Millisecond
 	// sensorPatience is how long samples wait for a sensor that has fallen silent.
 	sensorPatience = int64(2 * time.Second)
