@@ -1,5 +1,7 @@
 package analysis
 
+import "math"
+
 // ninety is how many standard errors to either side hold 90%.
 const ninety = 1.645
 
@@ -42,13 +44,31 @@ type Account struct {
 	inBlock    bool
 	blockDoubt float64
 
-	// luckNs is the time weighted by its groups' luck.
-	ns, sampledNs, luckNs float64
-	counts                []count // by term
+	ofRange  bool
+	launches float64
+	// turn is its share of the time where work overlapped, and luckNs the time weighted by its groups' luck.
+	ns, turn, sampledNs, luckNs float64
+	counts                      []count // by term
 }
 
 // count is a term's, over the part of the account's time for which it is known.
-type count struct{ value, doubt, ns float64 }
+type count struct {
+	value, doubt float64
+	// scatter is the error if its launches are all unlike the rest of their groups in the same way.
+	scatter float64
+	// skew is what it has too much if launches that took longer than those which were sampled did no more.
+	skew float64
+	ns   float64
+}
+
+// Launches counts one that crosses an edge of the window by its share.
+func (a *Account) Launches() float64 { return a.launches }
+
+// Ns returns the time of its launches within the window.
+func (a *Account) Ns() int64 { return int64(a.ns) }
+
+// Crowded reports whether it shared the GPU with other work for much of its time.
+func (a *Account) Crowded() bool { return a.turn < 0.75*a.ns }
 
 // Energy returns the joules, and the part of them above the card's base power.
 func (a *Account) Energy() (all, aboveIdle Estimate, ok bool) {
@@ -68,21 +88,26 @@ func (a *Account) SampledNs() int64 { return int64(a.sampledNs) }
 // than half of the time, there is no estimate.
 const unknownError = 0.6
 
-func (a *Account) count(t int) (value, doubt float64, ok bool) {
+func (l *Ledger) count(a *Account, t int) (value, doubt float64, ok bool) {
 	if a.counts == nil || a.counts[t].ns == 0 || a.counts[t].ns < a.ns/2 {
 		return 0, 0, false
 	}
 	c := a.counts[t]
 	unknown := c.value * max(a.ns/c.ns-1, 0)
 	luck := c.value * a.luckNs / a.ns * max(1-a.sampledNs/a.ns, 0)
-	return c.value + unknown, norm(c.doubt, luck) + unknownError*unknown, true
+	// Rates are those of the whole run, so an account is less sure the smaller its part of that is.
+	part := float64(l.window.Clip(l.m.f.Run.Start, l.m.f.Run.End).Len()) / float64(max(l.m.run().Len(), 1))
+	if a.ofRange {
+		part *= min(a.ns/l.workNs, 1)
+	}
+	return c.value + unknown, norm(c.doubt, luck, math.Sqrt(1-part)*c.scatter, c.skew/ninety) + unknownError*unknown, true
 }
 
 // total adds up a term. It is known if it is for every account that has any time.
-func total(accounts []*Account, t int) (value, doubt float64, ok bool) {
+func (l *Ledger) total(accounts []*Account, t int) (value, doubt float64, ok bool) {
 	for _, a := range accounts {
 		if a.ns > 0 {
-			v, d, known := a.count(t)
+			v, d, known := l.count(a, t)
 			if !known {
 				return 0, 0, false
 			}
@@ -93,14 +118,14 @@ func total(accounts []*Account, t int) (value, doubt float64, ok bool) {
 }
 
 // Counters returns the estimates for some accounts together, by the names of the events and of CUPTI's sums.
-func (m *Model) Counters(accounts ...*Account) map[string]Estimate {
+func (l *Ledger) Counters(accounts ...*Account) map[string]Estimate {
 	all := map[string]Estimate{}
-	for _, metric := range m.catalog.metrics {
-		value, doubt, ok := total(accounts, metric.over)
+	for _, metric := range l.m.catalog.metrics {
+		value, doubt, ok := l.total(accounts, metric.over)
 		if ok && metric.under != none {
 			// The errors of the two mostly go together, so the larger is enough.
 			var under, underDoubt float64
-			if under, underDoubt, ok = total(accounts, metric.under); ok && under > 0 {
+			if under, underDoubt, ok = l.total(accounts, metric.under); ok && under > 0 {
 				value, doubt = value/under, max(doubt, value*underDoubt/under)/under
 			} else {
 				ok = false

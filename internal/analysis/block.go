@@ -19,16 +19,16 @@ func (b *book) closeBlock() {
 		b.settle(&b.running[i])
 		b.running[i].turn = 0
 	}
-	idleNs := float64(b.Blocks[b.block].Len() - b.busyNs)
+	shared := b.shared || b.visits.touch(b.Blocks[b.block])
 	if b.Joules != nil {
-		b.chargeEnergy(idleNs)
+		b.chargeEnergy(shared)
 	} else {
 		for _, c := range b.cells {
 			b.eachAccount(c, func(a *Account) { a.unmeasured = true })
 		}
 	}
-	b.chargeCounts(idleNs)
-	b.cells, b.turn, b.busyNs = b.cells[:0], 0, 0
+	b.chargeCounts(shared)
+	b.cells, b.turn, b.idleNs, b.idleBase = b.cells[:0], 0, 0, 0
 	clear(b.byKey)
 }
 
@@ -42,11 +42,11 @@ func (b *book) eachAccount(c *cell, visit func(*Account)) {
 }
 
 // anchor returns the factors on the model's base and work energies that make them what was
-// measured, and the share of the block for which something was.
-func (b *book) anchor(baseJoules, workJoules float64) (onBase, onWork, covered float64) {
+// measured, the share of the block for which something was, and the share that is anchored by that.
+func (b *book) anchor(baseJoules, workJoules float64) (onBase, onWork, covered, anchored float64) {
 	block := b.Blocks[b.block]
 	if b.Ns[b.block] <= 0 || block.Len() == 0 {
-		return 1, 1, 0
+		return 1, 1, 0, 0
 	}
 	covered = min(float64(b.Ns[b.block])/float64(block.Len()), 1)
 	measured := b.Joules[b.block] / covered
@@ -55,12 +55,16 @@ func (b *book) anchor(baseJoules, workJoules float64) (onBase, onWork, covered f
 		b.totals.HoldingJoules = new(held*covered + orZero(b.totals.HoldingJoules))
 		measured -= held
 	}
+	if excess := measured - baseJoules - workJoules; excess > 0 && b.untraced.touch(block) {
+		b.totals.UntracedJoules += covered * excess
+		return 1, 1, covered, 0
+	}
 	if onWork = 1; workJoules > 0 {
 		ofBase, ofWork := math.Pow(baseDrift*baseJoules, 2), math.Pow(workDrift*workJoules, 2)
 		work := workJoules + (measured-baseJoules-workJoules)*ofWork/(ofBase+ofWork)
 		onWork = min(max(work, 0), mostStretch*workJoules, measured) / workJoules
 	}
-	return max(measured-onWork*workJoules, 0) / baseJoules, onWork, covered
+	return max(measured-onWork*workJoules, 0) / baseJoules, onWork, covered, covered
 }
 
 func orZero(v *float64) float64 {
@@ -70,18 +74,18 @@ func orZero(v *float64) float64 {
 	return *v
 }
 
-func (b *book) chargeEnergy(idleNs float64) {
+func (b *book) chargeEnergy(shared bool) {
 	catalog, baseWatts := &b.ledger.m.catalog, b.power.mean[base]
-	baseJoules, workJoules := baseWatts*idleNs/second, 0.0
+	baseJoules, workJoules := baseWatts*b.idleBase/second, 0.0
 	// allDoubt is as if every error went the same way.
 	allDoubt := baseDrift * baseJoules
 	for _, c := range b.cells {
 		draw := b.drawOf(catalog, c.group)
 		baseJoules, workJoules, allDoubt = baseJoules+baseWatts*c.base/second, workJoules+draw.watts*c.work/second, allDoubt+draw.doubt*c.work/second
 	}
-	onBase, onWork, covered := b.anchor(baseJoules, workJoules)
-	inAll := covered*anchorError + (1-covered)*unanchoredError
-	if b.shared {
+	onBase, onWork, covered, anchored := b.anchor(baseJoules, workJoules)
+	inAll := anchored*anchorError + (1-anchored)*unanchoredError
+	if shared {
 		inAll += sharedError
 	}
 	var charged []*Account
@@ -89,7 +93,7 @@ func (b *book) chargeEnergy(idleNs float64) {
 		expected := c.group.draw.watts * c.work / second
 		above := onWork * expected
 		joules := above + onBase*baseWatts*c.base/second
-		b.totals.WorkJoules += covered * joules
+		b.totals.WorkJoules, b.totals.ExtrapolatedJoules = b.totals.WorkJoules+covered*joules, b.totals.ExtrapolatedJoules+(1-covered)*joules
 		b.eachAccount(c, func(a *Account) {
 			if !a.inBlock {
 				a.inBlock, charged = true, append(charged, a)
@@ -102,7 +106,7 @@ func (b *book) chargeEnergy(idleNs float64) {
 	// What an account has too much of, the rest of the block lacks. So it is no less sure than they are.
 	for _, a := range charged {
 		own, rest := a.blockDoubt, allDoubt-a.blockDoubt
-		a.splitDoubt += covered*min(own, rest) + (1-covered)*own
+		a.splitDoubt += anchored*min(own, rest) + (1-anchored)*own
 		a.inBlock, a.blockDoubt = false, 0
 	}
 }

@@ -2,9 +2,8 @@ package analysis
 
 import (
 	"math"
+	"slices"
 	"sort"
-
-	"github.com/wattwarp/wattwarp/internal/timeline"
 )
 
 // clocks is a device's SM clock over time.
@@ -46,27 +45,15 @@ func (c *clocks) at(t int64) float64 {
 	return max(float64(c.mhz[c.last])/c.fastest, slowest)
 }
 
+// highest is the most that at returns, which is less than 1 where the clock is locked.
+func (c *clocks) highest() float64 {
+	if len(c.mhz) == 0 {
+		return 1
+	}
+	return max(float64(slices.Max(c.mhz))/c.fastest, slowest)
+}
+
 // The voltage falls with the clock. So work draws less than in proportion to its speed, and a part
 // of the base power falls too.
 func workAt(clock float64) float64 { return clock * clock }
 func baseAt(clock float64) float64 { return (1 + clock*clock) / 2 }
-
-// holds are the spans in which wattwarp held a device's counter hardware, in order.
-type holds []timeline.Window
-
-func (h *holds) add(time int64, taken bool) {
-	switch n := len(*h); {
-	case taken && (n == 0 || (*h)[n-1].Until <= time):
-		*h = append(*h, timeline.Window{From: time, Until: math.MaxInt64})
-	case !taken && n > 0 && (*h)[n-1].Until == math.MaxInt64:
-		(*h)[n-1].Until = max(time, (*h)[n-1].From)
-	}
-}
-
-// within returns for how many nanoseconds of the window it was held.
-func (h holds) within(w timeline.Window) (ns int64) {
-	for i := sort.Search(len(h), func(i int) bool { return h[i].Until > w.From }); i < len(h) && h[i].From < w.Until; i++ {
-		ns += w.Clip(h[i].From, h[i].Until).Len()
-	}
-	return ns
-}

@@ -166,3 +166,67 @@ func TestALongRecordingKeepsItsRareKernels(t *testing.T) {
 		t.Errorf("%d kernels, and the first rests on %d of %d ns", len(r.Kernels), k.CounterNs, k.TotalNs)
 	}
 }
+
+func TestALargeLaunchBorrowsNothingFromASmallOne(t *testing.T) {
+	w := newWorld(t, 1)
+	small, large := modelled("k", 80*us, 0.005, 0.002, 1), modelled("k", 500*us, 0.1, 0.9, 1)
+	small.blocks, large.blocks = 1, 100_000
+	w.loop(10*ms, small)
+	w.sample(0, 20*us, 450, 0)
+	w.loop(100*ms, large)
+	if k := w.report().Kernels[0]; len(k.Counters) > 0 || k.Note != "seen too little" || k.Verdict != nil {
+		t.Errorf("%+v", k)
+	}
+}
+
+// Such launches get one rate, so it is the intervals that must tell.
+func TestRangesOfLaunchesThatLookAlikeAndDiffer(t *testing.T) {
+	for name, jobs := range map[string][2]job{
+		"in time": {modelled("k", 270*us, 0.1, 0.9, 1), modelled("k", 380*us, 0.1, 0.9*270/380, 1)},
+		"in work": {modelled("k", 400*us, 0.1, 0.9, 1), modelled("k", 400*us, 0.1, 0.3, 1)},
+	} {
+		w := newWorld(t, 1)
+		w.now = ms
+		for i := range 100 {
+			w.Push("", fmt.Sprint(i%2), w.now-6*us)
+			w.loop(1, jobs[i%2])
+			w.Pop("", w.now-7*us)
+		}
+		w.now += 20 * ms
+		w.sample(0, 20*us, int(w.now/(20*us)), 0)
+		r := w.report()
+		holds(t, name, r.Kernels[0].Counters["dram__bytes.sum"], w.truth["k"][1], 0.01)
+		for _, n := range r.Ranges {
+			j := jobs[n.Name[0]-'0']
+			holds(t, name+", range "+n.Name, n.Counters["dram__bytes.sum"], 50*j.bytes*float64(j.ns), 1.1)
+		}
+	}
+}
+
+func TestVerdicts(t *testing.T) {
+	few := modelled("few", ms, 0.1, 0.1, 1)
+	few.blocks = 10
+	w := newWorld(t, 1)
+	w.loop(30*ms, few, modelled("memory", ms, 0.55, 0.8, 1), modelled("compute", ms, 0.9, 0.6, 1), modelled("small_reduce", ms, 0.2, 0.3, 1),
+		modelled("ncclDevKernel", ms, 0.9, 0.1, 1), modelled("oneShotAllReduce", ms, 0.1, 0.1, 1))
+	// These have blocks for all the SMs, and get a third of them.
+	from, alone := w.now, len(w.played)
+	for i := range 3 {
+		w.now, w.Stream = from+int64(i)*100*us, uint32(i)
+		w.loop(30*ms, modelled(fmt.Sprint("beside", i), int64(900+100*i)*us, 0.05, 0.3, 1))
+	}
+	for i := range w.played[alone:] {
+		w.played[alone+i].blocks = 33
+	}
+	w.now += 20 * ms
+	w.sample(0, 50*us, int(w.now/(50*us)), 0)
+	r := w.report()
+	for name, want := range map[string]string{
+		"few": "too small: its SMs are active for 10%", "memory": "memory-bound: it uses 80% of the peak DRAM", "compute": "compute-bound: it uses 90% of the peak instruction",
+		"small_reduce": "unclear: it uses 30%", "ncclDevKernel": "communication", "oneShotAllReduce": "communication", "beside1": "shares the GPU",
+	} {
+		if v := kernel(t, r, name).Verdict; v == nil || !strings.Contains(v.Kind+": "+v.Evidence, want) {
+			t.Errorf("%s: %+v, want %s", name, v, want)
+		}
+	}
+}

@@ -5,7 +5,7 @@ package analysis
 const tracingInstructions, tracingDoubt, tracingDoubtElsewhere = 8, 0.3, 4
 
 // chargeCounts charges the cells to their accounts, and to the device's totals.
-func (b *book) chargeCounts(idleNs float64) {
+func (b *book) chargeCounts(shared bool) {
 	terms := b.ledger.m.catalog.terms
 	for _, c := range b.cells {
 		g := c.group
@@ -13,27 +13,38 @@ func (b *book) chargeCounts(idleNs float64) {
 			c.own.sampledNs, g.credited = c.own.sampledNs+g.seen.ns, true
 		}
 		b.eachAccount(c, func(a *Account) {
-			b.count(a, g, c.countedNs, func(t int) (value, doubt float64) { return b.ownCount(c, t) })
+			a.turn, a.launches = a.turn+c.turn, a.launches+c.launches
+			b.count(a, g, c.ns, func(t int) count { return b.ownCount(c, t, shared) })
 		})
-		b.count(&b.totals.Work, g, c.ns, func(t int) (value, doubt float64) {
+		b.count(&b.totals.Work, g, c.ns, func(t int) count {
 			if terms[t].ambient {
-				return g.rate[t] * c.turn, g.doubt[t] * c.turn
+				return g.countIn(t, c.turn)
 			}
-			return g.rate[t] * c.ns, g.doubt[t] * c.ns
+			return g.countIn(t, c.ns)
 		})
 	}
 	block, idle := b.Blocks[b.block], b.groups[0]
-	if ns := idleNs - float64(block.Clip(block.From, b.watchedFrom).Len()); ns > 0 && idle.rate != nil {
-		b.count(&b.totals.Idle, idle, ns, func(t int) (value, doubt float64) { return idle.rate[t] * ns, idle.doubt[t] * ns })
+	if ns := b.idleNs - float64(block.Clip(block.From, b.watchedFrom).Len()); ns > 0 && idle.rate != nil {
+		b.count(&b.totals.Idle, idle, ns, func(t int) count { return idle.countIn(t, ns) })
 	}
 }
 
+func (g *group) countIn(t int, ns float64) count {
+	return count{value: g.rate[t] * ns, doubt: g.doubt[t] * ns, scatter: g.scatter[t] * ns}
+}
+
 // ownCount is what a cell's launches would have counted by themselves.
-func (b *book) ownCount(c *cell, t int) (value, doubt float64) {
-	term := b.ledger.m.catalog.terms[t]
-	value, doubt = c.group.rate[t]*c.countedNs, c.group.doubt[t]*c.countedNs
-	if b.shared && !term.ambient {
-		doubt += sharedError * value
+func (b *book) ownCount(c *cell, t int, shared bool) count {
+	g, term := c.group, b.ledger.m.catalog.terms[t]
+	own := g.countIn(t, c.ns)
+	if term.ambient {
+		return own
+	}
+	if shared {
+		own.doubt += sharedError * own.value
+	}
+	if g.seen.launches >= enoughOfALaunch {
+		own.skew = g.rate[t] * (c.ns - c.launches*g.seen.ns/g.seen.launches)
 	}
 	if term.traced {
 		unsure := float64(tracingDoubtElsewhere)
@@ -41,14 +52,14 @@ func (b *book) ownCount(c *cell, t int) (value, doubt float64) {
 			unsure = tracingDoubt
 		}
 		// Every warp has at least an instruction of its own.
-		value, doubt = max(value-tracingInstructions*c.warps, c.warps), norm(doubt, unsure*c.warps)
+		own.value, own.doubt = max(own.value-tracingInstructions*c.warps, c.warps), norm(own.doubt, unsure*c.warps)
 	}
-	return value, doubt
+	return own
 }
 
 // count adds so much of a group's time to an account, with its counts if those are known.
-func (b *book) count(a *Account, g *group, ns float64, of func(term int) (value, doubt float64)) {
-	if a.ns += ns; g.rate == nil {
+func (b *book) count(a *Account, g *group, ns float64, of func(term int) count) {
+	if a.ns += ns; g.rate == nil || a.ofRange && b.ledger.NoRangeCounts {
 		return
 	}
 	if a.luckNs += g.luck * ns; a.counts == nil {
@@ -56,9 +67,8 @@ func (b *book) count(a *Account, g *group, ns float64, of func(term int) (value,
 	}
 	for t, has := range b.has {
 		if has {
-			value, doubt := of(t)
-			c := &a.counts[t]
-			c.value, c.doubt, c.ns = c.value+value, c.doubt+doubt, c.ns+ns
+			more, c := of(t), &a.counts[t]
+			*c = count{c.value + more.value, c.doubt + more.doubt, c.scatter + more.scatter, c.skew + more.skew, c.ns + ns}
 		}
 	}
 }

@@ -190,3 +190,104 @@ func TestACalibrationFindsAnotherCardsPowersAndIsUsed(t *testing.T) {
 		t.Error("from two loads:", err)
 	}
 }
+
+func TestALockedClockLeavesTheKernelsTheirEnergy(t *testing.T) {
+	w := newWorld(t, 1)
+	w.now = 600 * ms
+	for range 15 {
+		w.loop(60*ms, job{name: "k", ns: ms, watts: 100, blocks: 100})
+		w.now += 140 * ms
+	}
+	w.Status.Append(recording.Status{Time: sketch.Start + w.now, SMClockMHz: 1200})
+	w.sense(10, 10)
+	r := w.report()
+	holds(t, "k", *r.Kernels[0].EnergyJ, w.joules(r.Kernels[0]), 0.03)
+	if watts := *r.Devices[0].IdlePowerW; math.Abs(watts-idleWatts) > 5 {
+		t.Errorf("%g W idle", watts)
+	}
+}
+
+func TestWorkThatTheTraceLacksIsNeitherIdleNorAnotherKernels(t *testing.T) {
+	heavy := modelled("heavy", 2000*ms, 0.9, 0.1, 1)
+	for name, hide := range map[string]func(*world){
+		"hung": func(w *world) {
+			w.Work.Append(recording.Work{
+				Start: sketch.Start + (w.now+heavy.ns)/(20*ms)*20*ms, Timing: recording.TimingUnfinished, Correlation: w.Launch(w.now, us),
+				Op: w.Ops.ID(recording.Op{Kind: recording.OpKernel, Name: w.String("hung")}), Stream: w.Streams.ID(recording.Stream{Process: w.Process}),
+			})
+		},
+		"lost": func(w *world) {
+			w.Losses.Append(recording.Loss{Start: sketch.Start + w.now, Duration: heavy.ns, Records: 1, Stage: recording.LostInBuffer})
+		},
+	} {
+		w := newWorld(t, 1)
+		w.now = 400 * ms
+		w.loop(900*ms, modelled("light", ms, 0.2, 0.1, 1))
+		hide(w)
+		w.played, w.now = append(w.played, played{heavy, w.now}), w.now+heavy.ns
+		w.sense(10, 10)
+		w.bursts(200*ms, 0)
+		r := w.report()
+		k, d := kernel(t, r, "light"), r.Devices[0]
+		holds(t, name, *k.EnergyJ, w.joules(k), 0.03)
+		idle := idleWatts * float64(*d.IdleNs) / 1e9
+		if math.Abs(*d.IdleEnergyJ/idle-1) > 0.1 || math.Abs(k.EnergyJ.Value+*d.IdleEnergyJ+*d.UntracedEnergyJ-*d.EnergyJ) > 0.01 || k.Counters["instructions"].Margin() > 0.1 {
+			t.Errorf("%s: %g J idle (about %g) and %g J untraced, of %g J; %+v", name, *d.IdleEnergyJ, idle, *d.UntracedEnergyJ, *d.EnergyJ, k.Cost)
+		}
+	}
+}
+
+func TestWorkAfterTheLastReadingIsSaidToBeExtrapolated(t *testing.T) {
+	w := newWorld(t, 1)
+	j := modelled("k", ms, 0.8, 0.1, 1)
+	w.now = 400 * ms
+	w.loop(1400*ms, j)
+	w.sense(10, 10)
+	w.loop(200*ms, j)
+	r := w.report()
+	k, d := r.Kernels[0], r.Devices[0]
+	holds(t, "k", *k.EnergyJ, w.joules(k), 0.03)
+	if *d.ExtrapolatedEnergyJ < 50 || math.Abs(k.EnergyJ.Value+*d.IdleEnergyJ-*d.ExtrapolatedEnergyJ-*d.EnergyJ) > 0.01 {
+		t.Errorf("%g J of work, %g J idle and %g J extrapolated, of %g J", k.EnergyJ.Value, *d.IdleEnergyJ, *d.ExtrapolatedEnergyJ, *d.EnergyJ)
+	}
+}
+
+func TestAWindowCutsIterationsAndNotTheirCost(t *testing.T) {
+	w := newWorld(t, 1)
+	j := modelled("k", 100*ms, 0.5, 0.2, 1)
+	w.now = 400 * ms
+	for range 15 {
+		w.Push("", "step", w.now-6*us)
+		w.loop(1, j)
+		w.Pop("", w.now-7*us)
+	}
+	w.sense(10, 10)
+	w.bursts(100*ms, 0)
+	f := w.file()
+	step := build(t, f, report.Options{From: 1070 * ms, Until: 1350 * ms}).Ranges[0]
+	holds(t, "a step", *step.EnergyEachJ, (idleWatts+j.watts)/10, 0.03)
+	holds(t, "its bandwidth", step.Counters["dram_bytes_per_second"], j.bytes*1e9, 0.01)
+	if part := build(t, f, report.Options{From: 1070 * ms, Until: 1190 * ms}).Ranges[0]; part.EnergyEachJ != nil {
+		t.Errorf("%+v for each, with none whole", *part.EnergyEachJ)
+	}
+}
+
+func TestAVisitorWidensOnlyItsOwnTime(t *testing.T) {
+	w := newWorld(t, 1)
+	w.now = 400 * ms
+	w.loop(3000*ms, modelled("k", 2*ms, 0.5, 0.2, 1))
+	w.played = append(w.played, played{modelled("visitor", 200*ms, 0.3, 0.5, 1), 500 * ms})
+	w.Status.Append(recording.Status{Time: sketch.Start + 400*ms})
+	w.Status.Append(recording.Status{Time: sketch.Start + 800*ms, OtherProcesses: 1})
+	w.sense(10, 10)
+	w.bursts(200*ms, 0)
+	f := w.file()
+	for shared, opts := range map[bool]report.Options{true: {Until: 1000 * ms}, false: {From: 2000 * ms}} {
+		r := build(t, f, opts)
+		k := r.Kernels[0]
+		holds(t, "bandwidth", k.Counters["dram_bytes_per_second"], 0.2*peakBytes*1e9, 0.01)
+		if r.Devices[0].Shared != shared || k.EnergyJ.Margin() > 0.3 != shared || k.Counters["instructions"].Margin() > 0.3 != shared {
+			t.Errorf("shared %v: %+v, %+v", shared, k.EnergyJ, k.Counters["instructions"])
+		}
+	}
+}

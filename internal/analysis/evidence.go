@@ -19,9 +19,10 @@ type evidence struct {
 	ns     float64
 	totals []float64
 
-	// share of the pieces is kept, and more are while there is room for samples.
-	share, due   float64
-	room, pieces int
+	// Each sample that is looked at earns room for a share of one, and half as much in the reserve for
+	// rare groups. So there is room to the end, however much the samples hold.
+	share, room, reserve float64
+	pieces               int
 }
 
 type row struct {
@@ -29,10 +30,12 @@ type row struct {
 	// Its parts end there, and begin where those of the row before end.
 	end  int32
 	fold uint8
+	// untraced means that work may be missing from it.
+	untraced bool
 }
 
-func newEvidence(terms int, share float64, room int) evidence {
-	return evidence{terms: terms, totals: make([]float64, terms), share: share, due: 1, room: room}
+func newEvidence(terms int, share, reserve float64) evidence {
+	return evidence{terms: terms, totals: make([]float64, terms), share: share, reserve: reserve}
 }
 
 // each visits the rows.
@@ -68,12 +71,13 @@ func (d *device) consider(piece []*sample, parts [][]part) {
 			rare = rare || d.groups[p.group].seen.pieces < rarePieces
 		}
 	}
-	if e.due += e.share; e.due >= 1 {
-		e.due = min(e.due-1, 1)
-	} else if !rare {
-		return
-	}
-	if e.room -= size; e.room < 0 && e.pieces > 0 {
+	earned := e.share * float64(len(piece))
+	switch e.room, e.reserve = e.room+earned, e.reserve+earned/2; {
+	case e.room >= 0:
+		e.room -= float64(size)
+	case rare && e.reserve > 0:
+		e.reserve -= float64(size)
+	default:
 		return
 	}
 	e.pieces++
@@ -91,7 +95,8 @@ func (d *device) consider(piece []*sample, parts [][]part) {
 		if alone = none; len(parts[i]) == 1 {
 			alone = parts[i][0].group
 		}
-		e.rows[len(e.rows)-1].ns += float64(s.Len())
+		last := &e.rows[len(e.rows)-1]
+		last.ns, last.untraced = last.ns+float64(s.Len()), last.untraced || d.untraced.touch(s.Window)
 		e.ns += float64(s.Len())
 		for t, count := range s.counts {
 			e.counts[len(e.counts)-e.terms+t] += count

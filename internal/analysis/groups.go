@@ -50,9 +50,9 @@ type group struct {
 	class int
 
 	seen sighting
-	// rate and doubt are each term's count in a nanosecond, and its standard error. They are nil
-	// if nothing is known.
-	rate, doubt []float64
+	// These are each term's count in a nanosecond, its standard error, and how far one launch is
+	// from it. They are nil if nothing is known.
+	rate, doubt, scatter []float64
 	// luck is the relative error of taking the time that was not seen to be like the time that was.
 	luck float64
 	// borrowed is set once a group that was not seen has looked for rates among its family.
@@ -141,7 +141,7 @@ func (d *device) fill(op *recording.Op, blocks, threads uint64) float64 {
 const doubtOfOtherTime, doubtOfOtherShape = 0.2, 0.4
 
 // known reports whether the group has rates. One that was not seen takes those of the most alike
-// of its family.
+// of its family, if that fills about as much of the GPU.
 func (g *group) known() bool {
 	if g.rate != nil || g.borrowed {
 		return g.rate != nil
@@ -150,6 +150,9 @@ func (g *group) known() bool {
 	var lender *group
 	least := math.Inf(1)
 	for _, other := range g.shape.family.seen {
+		if max(other.shape.fill, g.shape.fill) > 2*min(other.shape.fill, g.shape.fill) {
+			continue
+		}
 		doubt := doubtOfOtherTime
 		if other.shape != g.shape {
 			doubt = doubtOfOtherShape + math.Abs(other.shape.fill-g.shape.fill)
@@ -161,7 +164,7 @@ func (g *group) known() bool {
 	if lender == nil {
 		return false
 	}
-	g.rate, g.doubt, g.seen.clock = lender.rate, make([]float64, len(lender.doubt)), lender.seen.clock
+	g.rate, g.doubt, g.scatter, g.seen.clock = lender.rate, make([]float64, len(lender.doubt)), lender.scatter, lender.seen.clock
 	for t, rate := range g.rate {
 		g.doubt[t] = norm(lender.doubt[t], least*rate, lender.luck*rate)
 	}

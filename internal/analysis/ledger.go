@@ -10,10 +10,14 @@ import (
 
 // Ledger charges the work in a window to accounts.
 type Ledger struct {
+	// NoRangeCounts gives ranges only their energy.
+	NoRangeCounts bool
+
 	m      *Model
 	window timeline.Window
 	books  []*book // by device; nil for one that is left out
 	ranges []*Account
+	workNs float64
 }
 
 // Measured is a device's energy in each of the blocks that [Model.Blocks] gave, and for how long
@@ -64,7 +68,8 @@ type book struct {
 	// time that one would have had which had always been running.
 	running runningHeap
 	turn    float64
-	busyNs  int64
+	// idleNs is the block's so far, and idleBase that weighted by the clock.
+	idleNs, idleBase float64
 
 	cells  []*cell
 	byKey  map[cellKey]*cell
@@ -76,11 +81,11 @@ type cell struct {
 	cellKey
 	ranges []timeline.LabelID
 	block  int
-	// countedNs is the time of the launches that start in it, in full, and warps is theirs.
-	countedNs, warps float64
 	// ns is the time that it ran in the block, and turn its share of that where work overlapped.
 	// work and base are those two, weighted by the clock.
 	ns, turn, work, base float64
+	// A launch that crosses an edge of the block has its share of these.
+	launches, warps float64
 }
 
 type cellKey struct {
@@ -90,9 +95,9 @@ type cellKey struct {
 }
 
 type running struct {
-	since, end  int64
-	turn, clock float64
-	cell        *cell
+	since, end, duration int64
+	turn, clock, warps   float64
+	cell                 *cell
 }
 
 type runningHeap []running
@@ -117,14 +122,10 @@ func (l *Ledger) Add(w *recording.Work, own *Account, scope *timeline.Scope) {
 	if scope != nil {
 		key.scope, ranges = scope.ID, scope.Labels
 	}
-	c := b.cellFor(key, ranges)
-	if l.window.Has(w.Start) {
-		op := &l.m.f.Ops[w.Op]
-		c.countedNs += float64(w.Duration)
-		c.warps += float64(blocksOf(op)) * float64((threadsOf(op)+31)/32)
-	}
-	if end := w.Start + w.Duration; end > b.now {
-		if b.running = append(b.running, running{b.now, end, b.turn, b.clocks.at(w.Start), c}); len(b.running) > 1 {
+	c, op := b.cellFor(key, ranges), &l.m.f.Ops[w.Op]
+	if end := w.Start + w.Duration; end > b.now && w.Duration > 0 {
+		warps := float64(blocksOf(op)) * float64((threadsOf(op)+31)/32)
+		if b.running = append(b.running, running{b.now, end, w.Duration, b.turn, b.clocks.at(w.Start), warps, c}); len(b.running) > 1 {
 			heap.Fix(&b.running, len(b.running)-1)
 		}
 	}
@@ -171,7 +172,9 @@ func (b *book) advance(t int64) {
 func (b *book) pass(t int64) {
 	if t > b.now {
 		if n := len(b.running); n > 0 {
-			b.turn, b.busyNs = b.turn+float64(t-b.now)/float64(n), b.busyNs+t-b.now
+			b.turn += float64(t-b.now) / float64(n)
+		} else {
+			b.idleNs, b.idleBase = b.idleNs+float64(t-b.now), b.idleBase+float64(t-b.now)*baseAt(b.clocks.at(b.now+(t-b.now)/2))
 		}
 		b.now = t
 	}
@@ -181,7 +184,8 @@ func (b *book) pass(t int64) {
 func (b *book) settle(r *running) {
 	c, ns, turn := r.cell, float64(b.now-r.since), b.turn-r.turn
 	c.ns, c.turn, c.work, c.base = c.ns+ns, c.turn+turn, c.work+ns*workAt(r.clock), c.base+turn*baseAt(r.clock)
-	r.since, r.turn = b.now, b.turn
+	share := ns / float64(r.duration)
+	c.launches, c.warps, r.since, r.turn = c.launches+share, c.warps+share*r.warps, b.now, b.turn
 }
 
 // Close ends the ledger, after which its accounts can be read.
@@ -190,6 +194,7 @@ func (l *Ledger) Close() {
 		if b != nil {
 			b.advance(math.MaxInt64)
 			b.closeBlock()
+			l.workNs += b.totals.Work.ns
 		}
 	}
 }
@@ -200,7 +205,7 @@ func (l *Ledger) Range(id timeline.LabelID) *Account {
 		l.ranges = append(l.ranges, nil)
 	}
 	if l.ranges[id] == nil {
-		l.ranges[id] = new(Account)
+		l.ranges[id] = &Account{ofRange: true}
 	}
 	return l.ranges[id]
 }
@@ -209,8 +214,9 @@ func (l *Ledger) Range(id timeline.LabelID) *Account {
 type Totals struct {
 	// Work and Idle have its counts from its first sample on.
 	Work, Idle Account
-	// WorkJoules is the part of the measured energy that went to work.
-	WorkJoules float64
+	// Of the measured energy, WorkJoules went to work, and UntracedJoules was drawn above the base where
+	// the trace lacks work. ExtrapolatedJoules was charged to work that ran while nothing was measured.
+	WorkJoules, UntracedJoules, ExtrapolatedJoules float64
 	// HoldingJoules is the part that the counter hardware drew, or nil if that is not known.
 	HoldingJoules *float64
 }

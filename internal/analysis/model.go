@@ -16,6 +16,9 @@ import (
 
 const second = 1_000_000_000
 
+// listedEvery is how old a status's count of other processes can be.
+const listedEvery = second
+
 // Model is what a recording says of its work. It serves one [Ledger].
 type Model struct {
 	f       *recording.File
@@ -33,7 +36,9 @@ type device struct {
 	// first counter sample.
 	firstContext, watchedFrom int64
 	clocks                    clocks
-	holds                     holds
+	// wattwarp held its counter hardware in holds. NVML listed another process in visits. Those are
+	// left out of the fits, as avoided, unless they are most of the run.
+	holds, untraced, visits, avoided spans
 
 	families map[familyKey]*family
 	shapes   map[shapeKey]*shape
@@ -44,8 +49,8 @@ type device struct {
 	has      []bool
 	evidence evidence
 	power    powerModel
-	// foreign means that its SMs worked while the trace shows nothing, and shared that this or NVML
-	// tells of another process.
+	// foreign means that its SMs worked while the trace shows nothing, and shared that the
+	// whole fit includes the work of another process.
 	foreign, shared bool
 }
 
@@ -60,7 +65,7 @@ func Fit(f *recording.File) (*Model, error) {
 		d.groups = []*group{{shape: &shape{device: d, family: new(family)}}}
 		m.devices = append(m.devices, d)
 	}
-	if err := errors.Join(m.readConditions(), m.gatherSamples()); err != nil {
+	if err := errors.Join(m.readConditions(), m.findUntraced(), m.gatherSamples()); err != nil {
 		return nil, err
 	}
 	for _, d := range m.devices {
@@ -77,13 +82,19 @@ func (m *Model) readConditions() error {
 		}),
 		each(m.f, func(s *recording.Status) {
 			d := m.devices[s.Device]
-			d.clocks.add(s.Time, s.SMClockMHz)
-			d.shared = d.shared || s.OtherProcesses > 0
+			if d.clocks.add(s.Time, s.SMClockMHz); s.OtherProcesses > 0 {
+				d.visits.extend(m.run().Clip(s.Time-listedEvery, s.Time))
+			}
 		}),
-		each(m.f, func(h *recording.Hold) { m.devices[h.Device].holds.add(h.Time, h.Taken != 0) }))
+		each(m.f, func(h *recording.Hold) { m.devices[h.Device].holds.toggle(h.Time, h.Taken != 0) }))
 	for _, d := range m.devices {
 		if d.clocks.finish(d.info.MaxSMClockMHz); d.firstContext == math.MaxInt64 {
 			d.firstContext = m.f.Run.Start
+		}
+		if used := m.run().Clip(d.firstContext, math.MaxInt64); d.visits.within(used) > used.Len()/2 {
+			d.shared = true
+		} else {
+			d.avoided = d.visits
 		}
 	}
 	return err
@@ -112,7 +123,8 @@ type Facts struct {
 func (m *Model) Facts(id recording.DeviceID) Facts {
 	d := m.devices[id]
 	facts := Facts{
-		Sampled: slices.Contains(d.has, true), Foreign: d.foreign, WatchedFrom: d.watchedFrom, IdleWatts: d.power.mean[base], FastestMHz: d.clocks.fastest,
+		Sampled: slices.Contains(d.has, true), Foreign: d.foreign, WatchedFrom: d.watchedFrom,
+		IdleWatts: d.power.mean[base] * baseAt(d.clocks.highest()), FastestMHz: d.clocks.fastest,
 	}
 	if dram, ok := m.catalog.metric(DRAMActive, d); ok && dram.under != none && d.evidence.ns > 0 {
 		facts.PeakDRAMBytesPerSecond = d.evidence.totals[dram.under] / d.evidence.ns * second

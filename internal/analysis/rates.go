@@ -38,7 +38,7 @@ func (d *device) fitRates(c *catalog) {
 	}
 	for _, g := range d.groups {
 		if g.seen.launches >= enoughOfALaunch || g.seen.samples >= enoughSamples {
-			g.rate, g.doubt = make([]float64, e.terms), make([]float64, e.terms)
+			g.rate, g.doubt, g.scatter = make([]float64, e.terms), make([]float64, e.terms), make([]float64, e.terms)
 			g.luck = math.Hypot(oneSample/float64(g.seen.samples), onePiece/float64(g.seen.pieces))
 			g.shape.family.seen = append(g.shape.family.seen, g)
 		}
@@ -65,7 +65,7 @@ func (d *device) fitRates(c *catalog) {
 func (d *device) foreignNs(c *catalog) (ns float64) {
 	if active, ok := c.metric(SMActive, d); ok && active.under != none {
 		d.evidence.each(func(r row, parts []part, counts []float64) {
-			if len(parts) == 1 && parts[0].group == 0 && r.ns >= clearOfWorkNs && counts[active.over] > foreignActivity*counts[active.under] {
+			if len(parts) == 1 && parts[0].group == 0 && !r.untraced && r.ns >= clearOfWorkNs && counts[active.over] > foreignActivity*counts[active.under] {
 				ns += r.ns
 			}
 		})
@@ -87,12 +87,30 @@ func (d *device) fitTerm(t int, ambient bool, pairs *pairs) {
 		d.shareOut(t, rates, fineRounds)
 		noise = pairs.weigh(t, rates).spread(rates)
 	}
-	blur := d.blur(t, rates)
+	blur, scatter := d.blur(t, rates), d.scatter(t)
 	for i, g := range d.groups {
 		if g.rate != nil {
-			g.rate[t], g.doubt[t] = rates[i], norm(noise[i], blurShare*blur[i], runToRun*rates[i])
+			g.rate[t], g.doubt[t], g.scatter[t] = rates[i], norm(noise[i], blurShare*blur[i], runToRun*rates[i]), scatter[i]
 		}
 	}
+}
+
+// scatter returns the standard deviation of each group's rate from launch to launch, going by the rows
+// in which most of a launch ran alone.
+func (d *device) scatter(t int) []float64 {
+	ns, sums, squares := make([]float64, len(d.groups)), make([]float64, len(d.groups)), make([]float64, len(d.groups))
+	d.evidence.each(func(r row, parts []part, counts []float64) {
+		if len(parts) == 1 && r.ns > typicalOf(d.groups[parts[0].group].class)/2 {
+			g := parts[0].group
+			ns[g], sums[g], squares[g] = ns[g]+r.ns, sums[g]+counts[t], squares[g]+counts[t]*counts[t]/r.ns
+		}
+	})
+	for g := range ns {
+		if ns[g] > 0 {
+			squares[g] = math.Sqrt(max(squares[g]-sums[g]*sums[g]/ns[g], 0) / ns[g])
+		}
+	}
+	return squares
 }
 
 // blur returns how far the samples that each group shares are from its rate. They count as much as

@@ -157,12 +157,15 @@ func (m *Model) measureHolding(d *device, readings *table[recording.Power], work
 	return nil
 }
 
-// ownReadings leaves out the time before the device had a context, and takes off what the counter
-// hardware drew.
+// ownReadings leaves out the time before the device had a context and that of work which is not
+// in the trace, and takes off what the counter hardware drew.
 func (d *device) ownReadings(all []reading) (own []reading) {
 	const recent = 30 * millisecond
 	for _, r := range all {
 		if r.time < d.firstContext+settleNs || len(d.holds) > 0 && r.time < d.holds[0].From+settleNs {
+			continue
+		}
+		if shown := (timeline.Window{From: r.time - settleNs, Until: r.time}); d.untraced.touch(shown) || d.avoided.touch(shown) {
 			continue
 		}
 		if d.power.holding != nil {

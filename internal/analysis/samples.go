@@ -66,7 +66,9 @@ func (r *sampleReader) read(w timeline.Window) ([][]sample, error) {
 		for _, s := range all[id] {
 			d.watchedFrom = min(d.watchedFrom, s.From)
 		}
-		all[id] = slices.DeleteFunc(all[id], func(s sample) bool { return s.filled < whole || r.spoiled[[2]int64{int64(id), s.From}] })
+		all[id] = slices.DeleteFunc(all[id], func(s sample) bool {
+			return s.filled < whole || r.spoiled[[2]int64{int64(id), s.From}] || d.avoided.touch(s.Window)
+		})
 		slices.SortFunc(all[id], func(a, b sample) int { return cmp.Compare(a.From, b.From) })
 	}
 	return all, err
@@ -90,7 +92,7 @@ func (m *Model) gatherSamples() error {
 	aligners := make([]aligner, len(m.devices))
 	for id, d := range m.devices {
 		aligners[id].terms = d.telltales(&m.catalog)
-		d.evidence = newEvidence(len(m.catalog.terms), usualSamples/(looked*samples), 2*usualSamples/len(m.devices))
+		d.evidence = newEvidence(len(m.catalog.terms), usualSamples/(looked*samples), usualSamples/2/float64(len(m.devices)))
 	}
 	for _, w := range spread(r.counts.windows(m.run(), second), looked) {
 		byDevice, err := r.read(w)

@@ -195,7 +195,7 @@ func (r *recorder) summarize() error {
 	if r.size() < 0 {
 		return nil
 	}
-	summary, err := r.report(report.Options{LossesOnly: r.quiet})
+	summary, err := r.report(report.Options{LossesOnly: r.quiet, NoRangeCounters: true})
 	if err != nil {
 		return err
 	}

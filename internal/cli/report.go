@@ -82,6 +82,7 @@ With no FILE, it reads the newest .ww file in the current folder.`,
 		if err != nil {
 			return err
 		}
+		opts.NoRangeCounters = show.format != "json" && show.view != report.ByRange
 		r, err := readReport(path, opts)
 		if err != nil {
 			return err

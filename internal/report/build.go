@@ -26,6 +26,9 @@ type Options struct {
 	// LossesOnly skips every figure. What remains are the warnings about what is
 	// missing and how the run ended.
 	LossesOnly bool
+	// NoRangeCounters saves memory where they will not be shown. Some programs give millions of
+	// ranges a name of their own.
+	NoRangeCounters bool
 	// Progress, if set, is called now and then with the share that is done.
 	Progress func(float64)
 }
@@ -70,7 +73,8 @@ func Build(f *recording.File, opts Options) (*Report, error) {
 	b.ledger.Close()
 	b.damagedRows = max(b.damagedRows, t.timeline.DamagedRows())
 	if t.straddling > 0 {
-		b.scope = append(b.scope, units.Plural(t.straddling, "launch crosses an edge, and counts in full where it starts", "launches cross an edge, and count in full where they start"))
+		b.scope = append(b.scope, units.Plural(t.straddling, "launch crosses an edge, and counts in full where it starts", "launches cross an edge, and count in full where they start")+
+			", but energy and counters are cut there")
 	}
 	t.finish()
 	if err := errors.Join(b.describeRun(), b.describeDevices(t), b.describeCounters(), b.describeLosses(t)); err != nil {

@@ -1,6 +1,7 @@
 package report
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -38,6 +39,7 @@ func (b *builder) openLedger() (err error) {
 		measured[recording.DeviceID(i)] = energy
 	}
 	b.ledger = b.model.NewLedger(b.asked, measured)
+	b.ledger.NoRangeCounts = b.opts.NoRangeCounters
 	return err
 }
 
@@ -55,9 +57,9 @@ func significant(e Estimate) Estimate {
 	return Estimate{Value: round(e.Value), Low: round(e.Low), High: round(e.High)}
 }
 
-// cost reads an account whose work took so long.
+// cost reads an account whose work took so long within the window.
 func (b *builder) cost(a *analysis.Account, ns int64) Cost {
-	c := Cost{Counters: b.model.Counters(a)}
+	c := Cost{Counters: b.ledger.Counters(a), times: a.Launches(), crowded: a.Crowded()}
 	if all, above, ok := a.Energy(); ok {
 		c.EnergyJ, c.AboveIdleJ = new(significant(all)), new(significant(above))
 	}
@@ -69,6 +71,9 @@ func (b *builder) cost(a *analysis.Account, ns int64) Cost {
 	}
 	return c
 }
+
+// each divides a total among the launches, or the occurrences of a range, if there are any.
+func (c Cost) each(total Estimate) Estimate { return total.Times(1 / cmp.Or(c.times, 1)) }
 
 func (c Cost) dramBytes() (Estimate, bool) {
 	read, hasRead := c.Counters["dram__bytes_read.sum"]
@@ -94,7 +99,10 @@ func (b *builder) describeSplit(d *Device) {
 		d.SamplingEnergyJ = milli(*totals.HoldingJoules)
 	}
 	if d.BusyNs != nil && !d.WholeCard {
-		d.IdleEnergyJ, d.IdlePowerW = milli(max(*d.EnergyJ-totals.WorkJoules, 0)), milli(facts.IdleWatts)
+		rest := max(*d.EnergyJ-totals.WorkJoules, 0)
+		untraced := min(totals.UntracedJoules+facts.IdleWatts*float64(d.UnfinishedNs)/1e9, max(rest-orZero(totals.HoldingJoules), 0))
+		d.IdleEnergyJ, d.UntracedEnergyJ, d.ExtrapolatedEnergyJ = milli(rest-untraced), milli(untraced), milli(totals.ExtrapolatedJoules)
+		d.IdlePowerW = milli(facts.IdleWatts)
 	}
 }
 

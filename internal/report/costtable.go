@@ -17,8 +17,7 @@ const roughly = 0.1
 // costed is a row of any table, for the tables of what it cost.
 type costed struct {
 	Cost
-	name  string
-	count int64
+	name string
 	// verdict is "" for anything but a kernel.
 	verdict string
 }
@@ -27,7 +26,7 @@ func (t tabler) kernelCosts() {
 	rows := make([]costed, len(t.Kernels))
 	for i, name := range t.kernelNames() {
 		k := t.Kernels[i]
-		rows[i] = costed{k.Cost, name, k.Launches - k.Untimed, cmp.Or(k.Note, dash)}
+		rows[i] = costed{k.Cost, name, cmp.Or(k.Note, dash)}
 		if v := k.Verdict; v != nil {
 			if rows[i].verdict = v.Kind; v.Percent != nil {
 				rows[i].verdict += fmt.Sprintf(" %3.0f%%", *v.Percent)
@@ -46,7 +45,7 @@ func (t tabler) kernelCosts() {
 func (t tabler) graphCosts() {
 	var rows []costed
 	for _, g := range t.Graphs {
-		rows = append(rows, costed{Cost: g.Cost, name: g.label(), count: g.Launches})
+		rows = append(rows, costed{Cost: g.Cost, name: g.label()})
 	}
 	t.energies("WHOLE GRAPH", ByGraph, overviewOthers, rows)
 	t.counts("GRAPH, EACH LAUNCH", ByGraph, overviewOthers, rows)
@@ -56,7 +55,7 @@ func (t tabler) rangeCosts() {
 	var rows []costed
 	for _, r := range t.Ranges {
 		if r.EnergyJ != nil || len(r.Counters) > 0 {
-			rows = append(rows, costed{Cost: r.Cost, name: labelText(r.Domain, r.Name), count: r.Count})
+			rows = append(rows, costed{Cost: r.Cost, name: labelText(r.Domain, r.Name)})
 		}
 	}
 	if t.energies("RANGE, BY THE WORK THAT IT LAUNCHED", ByRange, overviewOthers, rows); t.view == ByRange {
@@ -79,8 +78,6 @@ func margin(e Estimate) string {
 	return fmt.Sprintf("%.0f%%", 100*e.Margin())
 }
 
-func (r costed) each(e Estimate) Estimate { return e.Times(1 / float64(max(r.count, 1))) }
-
 // brief leaves out the line that says how many rows there are more, which the table before has.
 func (t tabler) brief() tabler {
 	t.quiet = true
@@ -96,10 +93,11 @@ func (t tabler) energies(title string, all View, usual int, rows []costed) (show
 		header = append(header, "VERDICT")
 	}
 	section(t.brief(), all, usual, header, rows, func(r costed) []string {
-		return []string{
-			r.name, show(r.EnergyJ, joules), show(r.EnergyJ, margin), show(r.AboveIdleJ, joules),
-			show(r.EnergyJ, func(e Estimate) string { return joules(r.each(e)) }), r.verdict,
-		}[:len(header)]
+		each := dash
+		if r.EnergyJ != nil && r.times > 0 {
+			each = joules(r.each(*r.EnergyJ))
+		}
+		return []string{r.name, show(r.EnergyJ, joules), show(r.EnergyJ, margin), show(r.AboveIdleJ, joules), each, r.verdict}[:len(header)]
 	})
 	return true
 }
@@ -125,8 +123,8 @@ func (t tabler) counts(title string, all View, usual int, rows []costed) {
 			bytes, moved := r.dramBytes()
 			cells := []string{
 				r.name,
-				cell(r.each(instructions), counted, false, func(v float64) string { return units.Measure(v, "") }),
-				cell(r.each(bytes), moved, false, func(v float64) string { return units.Measure(v, "B") }),
+				cell(r.each(instructions), counted && r.times > 0, false, func(v float64) string { return units.Measure(v, "") }),
+				cell(r.each(bytes), moved && r.times > 0, false, func(v float64) string { return units.Measure(v, "B") }),
 				cell(r.Counters[dramBandwidth], moved, false, func(v float64) string { return fmt.Sprintf("%.0f", v/1e9) }),
 			}
 			for _, name := range []string{analysis.DRAMActive, analysis.SMActive, analysis.Occupancy, analysis.TensorActive} {

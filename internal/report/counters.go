@@ -48,7 +48,7 @@ func (b *builder) describeCounters() error {
 // describeDeviceCounters takes the finest source that the device has.
 func (b *builder) describeDeviceCounters(d *Device, sums []seriesSum) {
 	facts, totals := b.model.Facts(d.id), b.ledger.Totals(d.id)
-	estimates, watched := b.model.Counters(&totals.Work, &totals.Idle), b.span.Clip(facts.WatchedFrom, b.span.Until).Len()
+	estimates, watched := b.ledger.Counters(&totals.Work, &totals.Idle), b.span.Clip(facts.WatchedFrom, b.span.Until).Len()
 	for _, m := range b.f.Metrics {
 		series := b.f.Series[m.Over]
 		if series.Device != d.id || series.Source == recording.CountersGPM && facts.Sampled {

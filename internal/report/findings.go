@@ -27,11 +27,14 @@ type stalls struct {
 }
 
 func (t *tally) noteStall(g *timeline.Gap) {
-	s, waited := &t.idle.stalls[g.Device], false
+	s, waited, hostNs := &t.idle.stalls[g.Device], false, g.Len()
 	for _, share := range g.Shares {
-		if share.Cause.Kind == timeline.CauseCall {
+		switch share.Cause.Kind {
+		case timeline.CauseCall:
 			class := t.f.Functions[share.Cause.ID].Class
 			waited = waited || class == recording.CallSynchronize || class == recording.CallCopy
+		case timeline.CauseQueued, timeline.CauseOverhead, timeline.CauseUnknown:
+			hostNs -= share.Ns
 		}
 	}
 	switch {
@@ -39,8 +42,9 @@ func (t *tally) noteStall(g *timeline.Gap) {
 		s.drainedAt = g.Until
 	case waited: // Without the wait, the host could have used at most the time for which it waited.
 		s.syncNs, s.syncGaps, s.drainedAt = s.syncNs+min(g.Len(), g.From-s.drainedAt), s.syncGaps+1, g.Until
+	case hostNs == 0: // The work had been launched in time.
 	case g.Len() < launchGapNs:
-		s.launchNs, s.launchGaps = s.launchNs+g.Len(), s.launchGaps+1
+		s.launchNs, s.launchGaps = s.launchNs+hostNs, s.launchGaps+1
 	default:
 		s.drainedAt = g.Until
 	}

@@ -74,6 +74,11 @@ type Cost struct {
 	// AboveIdleJ leaves out the card's base power.
 	AboveIdleJ *Estimate           `json:"energy_above_idle_j"`
 	Counters   map[string]Estimate `json:"counters"`
+
+	// times counts what crosses an edge of the window by its share.
+	times float64
+	// crowded means that other work ran beside it for much of its time.
+	crowded bool
 }
 
 // Device is one GPU.
@@ -88,11 +93,15 @@ type Device struct {
 	UnfinishedNs int64 `json:"unfinished_ns"`
 
 	EnergyJ *float64 `json:"energy_j"`
-	// IdleEnergyJ is all that no work was charged with, SamplingEnergyJ included.
+	// IdleEnergyJ includes SamplingEnergyJ.
 	IdleEnergyJ     *float64 `json:"idle_energy_j"`
 	SamplingEnergyJ *float64 `json:"sampling_energy_j"`
-	IdlePowerW      *float64 `json:"idle_power_w"`
-	Calibrated      bool     `json:"calibrated"`
+	// UntracedEnergyJ is that of work which never finished or whose records are lost.
+	UntracedEnergyJ *float64 `json:"untraced_energy_j"`
+	// ExtrapolatedEnergyJ is in the work's and not in EnergyJ, since the sensors were not read then.
+	ExtrapolatedEnergyJ *float64 `json:"extrapolated_energy_j"`
+	IdlePowerW          *float64 `json:"idle_power_w"`
+	Calibrated          bool     `json:"calibrated"`
 	// EnergySource names the sensor behind EnergyJ, or says why there is none.
 	EnergySource   string   `json:"energy_source"`
 	EnergyNs       int64    `json:"energy_ns"`

@@ -55,7 +55,7 @@ func (t *tally) finishKernels() {
 	for _, k := range t.kernels {
 		if k.Launches+k.Unfinished > 0 || !k.account.Empty() {
 			k.Untimed, k.Durations = k.Launches-k.durations.count(), k.durations.durations()
-			k.Cost, k.CounterNs = t.cost(&k.account, k.TotalNs), k.account.SampledNs()
+			k.Cost, k.CounterNs = t.cost(&k.account, k.account.Ns()), k.account.SampledNs()
 			t.Kernels = append(t.Kernels, k.Kernel)
 		}
 	}
@@ -66,7 +66,7 @@ func (t *tally) finishGraphs() {
 	t.Graphs = []Graph{}
 	for key, g := range t.graphs {
 		row := Graph{PID: t.f.Processes[key.process].PID, ID: key.graph, Launches: g.launches, Durations: g.durations.durations()}
-		row.Cost = t.cost(&g.account, row.TotalNs)
+		row.Cost = t.cost(&g.account, g.account.Ns())
 		t.Graphs = append(t.Graphs, row)
 	}
 	longestFirst(t.Graphs, func(g Graph) (int64, string) { return g.TotalNs, fmt.Sprint(g.PID, g.ID) })
@@ -83,8 +83,10 @@ func (t *tally) finishLabels() {
 		}
 		if (sum.ranges > 0 || sum.busyUntil != nil) && t.keepsLabel(timeline.LabelID(id)) {
 			r := Range{Name: name, Domain: domain, Count: sum.ranges, HostNs: sum.hostNs, Cost: t.cost(t.ledger.Range(timeline.LabelID(id)), sum.gpuNs)}
-			if r.EnergyJ != nil && r.Count > 0 {
-				r.EnergyEachJ = new(significant(r.EnergyJ.Times(1 / float64(r.Count))))
+			if r.times = sum.times(); r.EnergyJ != nil && r.times > 0 {
+				// Work runs later than its range, so an edge does not cut the two alike.
+				each, cut := r.each(*r.EnergyJ), float64(sum.crossing)/2/r.times
+				r.EnergyEachJ = new(significant(Estimate{Value: each.Value, Low: each.Low / (1 + cut), High: each.High * (1 + cut)}))
 			}
 			if traced {
 				r.GPUNs = new(sum.gpuNs)
@@ -183,7 +185,8 @@ func (t *tally) finishCopies() {
 	}
 	for i := range t.Copies {
 		c := &t.Copies[i]
-		c.Cost = t.cost(t.copies[[2]string{c.Kind, c.HostMemory}], c.TotalNs)
+		account := t.copies[[2]string{c.Kind, c.HostMemory}]
+		c.Cost = t.cost(account, account.Ns())
 	}
 	longestFirst(t.Copies, func(c Copy) (int64, string) { return c.TotalNs, c.Kind + c.HostMemory })
 }

@@ -15,9 +15,20 @@ import (
 
 var keep = flag.String("keep", "", "where BenchmarkHundredMillionKernels leaves its recording")
 
+// describeSeries adds as many as a default recording has.
+func describeSeries(w *store.Writer) (ids []recording.SeriesID) {
+	for i := range 16 {
+		id := w.Series.ID(recording.Series{Name: w.String(fmt.Sprintf("counter%d.sum", i)), Source: recording.CountersBursts})
+		name := []string{"instructions", "dram_read", fmt.Sprint("counter", i)}[min(i, 2)]
+		w.Metrics.ID(recording.Metric{Name: w.String(name), Form: recording.MetricTotal, Scale: 1, Over: id, Under: id})
+		ids = append(ids, id)
+	}
+	return ids
+}
+
 // writeLarge writes a run of two threads on two streams, with 300 kernels in 900
-// shapes, a launch call for each, a range every 500 and a power series. Rows come
-// in runs of 2,000 by thread, as CUPTI's buffers give them.
+// shapes, a launch call for each, a range every 500, a power series and bursts of
+// counters. Rows come in runs of 2,000 by thread, as CUPTI's buffers give them.
 func writeLarge(b *testing.B, path string, kernels int) {
 	file, err := os.Create(path)
 	if err != nil {
@@ -33,7 +44,7 @@ func writeLarge(b *testing.B, path string, kernels int) {
 	}
 	random := rand.New(rand.NewPCG(1, 2))
 	const buffer, slot = 2000, 9000
-	power := run.Start
+	power, burst, series := run.Start, run.Start, describeSeries(w)
 	for first := 0; first < kernels/2; first += buffer {
 		for lane := range uint32(2) {
 			thread, stream := w.Threads.ID(recording.Thread{Process: process, TID: lane}), w.Streams.ID(recording.Stream{Process: process, Device: device, Number: lane})
@@ -52,6 +63,15 @@ func writeLarge(b *testing.B, path string, kernels int) {
 		for ; power < run.End; power += 20e6 {
 			w.Power.Append(recording.Power{Time: power, Milliwatts: 300_000 + random.Uint32N(50_000), Source: recording.PowerSamples})
 		}
+		// That is twice as many bursts as the budget allows.
+		for ; burst < run.End; burst += random.Int64N(400e6) {
+			for _, id := range series {
+				for i := range int64(500) {
+					w.Counts.Append(recording.Count{Start: burst + i*20_000, Duration: 20_000, Value: 1e6 + random.Int64N(1e6), Series: id})
+				}
+			}
+			burst += 10e6
+		}
 	}
 	if _, err := w.Close(run); err != nil {
 		b.Fatal(err)
@@ -61,7 +81,7 @@ func writeLarge(b *testing.B, path string, kernels int) {
 	}
 }
 
-// The target is 20 s and 512 MiB on two cores. Run it with -benchtime 1x.
+// The target is 30 s and 512 MiB on two cores. Run it with -benchtime 1x.
 func BenchmarkHundredMillionKernels(b *testing.B) {
 	const kernels = 100_000_000
 	path := filepath.Join(b.TempDir(), "large.ww")
@@ -77,7 +97,7 @@ func BenchmarkHundredMillionKernels(b *testing.B) {
 			b.Fatal(err)
 		}
 		r, err := Build(f, Options{})
-		if err != nil || *r.Devices[0].Launches != kernels || *r.Ranges[0].Kernels != kernels {
+		if err != nil || *r.Devices[0].Launches != kernels || *r.Ranges[0].Kernels != kernels || r.Kernels[0].EnergyJ == nil || len(r.Kernels[0].Counters) == 0 {
 			b.Fatalf("%v, %+v", err, r)
 		}
 		_ = f.Close()

@@ -172,8 +172,11 @@ func (t tabler) devices() {
 			notes = append(notes, "throttled by "+d.throttleReasons())
 		}
 		if d.IdleEnergyJ != nil && *d.BusyNs > 0 {
-			sampling := orZero(d.SamplingEnergyJ)
-			split := fmt.Sprintf("%s for work, %s idle", units.Joules(*d.EnergyJ-*d.IdleEnergyJ), units.Joules(max(*d.IdleEnergyJ-sampling, 0)))
+			sampling, untraced := orZero(d.SamplingEnergyJ), *d.UntracedEnergyJ
+			split := fmt.Sprintf("%s for work, %s idle", units.Joules(max(*d.EnergyJ-*d.IdleEnergyJ-untraced, 0)), units.Joules(max(*d.IdleEnergyJ-sampling, 0)))
+			if untraced > 0 {
+				split += ", " + units.Joules(untraced) + " for work that the trace lacks"
+			}
 			if sampling > 0 {
 				split += ", " + units.Joules(sampling) + " for sampling"
 			}

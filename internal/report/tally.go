@@ -66,8 +66,16 @@ type graphSum struct {
 type labelSum struct {
 	ranges, hostNs, kernels, graphs, gpuNs int64
 	marks, firstMark                       int64
+	// So many of the ranges cross an edge of the window, with so much time inside it.
+	crossing, crossingNs int64
 	// busyUntil is the end, by device, of the work counted so far.
 	busyUntil []int64
+}
+
+// times counts the ranges that cross an edge by their share of a whole one. It is 0 if there is none.
+func (s *labelSum) times() float64 {
+	whole := float64(s.ranges - s.crossing)
+	return whole + min(whole*float64(s.crossingNs)/float64(max(s.hostNs-s.crossingNs, 1)), float64(s.crossing))
 }
 
 type callSum struct {
@@ -265,7 +273,10 @@ func (t *tally) Overhead(o *recording.Overhead) {
 func (t *tally) Range(r timeline.Range) {
 	sum := grown(&t.labels, r.Label)
 	sum.ranges++
-	sum.hostNs += t.asked.Clip(r.Start, r.End).Len()
+	inside := t.asked.Clip(r.Start, r.End).Len()
+	if sum.hostNs += inside; r.Start < t.asked.From || r.End >= t.asked.Until {
+		sum.crossing, sum.crossingNs = sum.crossing+1, sum.crossingNs+inside
+	}
 }
 
 func (t *tally) Mark(label timeline.LabelID, time int64) {

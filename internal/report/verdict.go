@@ -22,10 +22,11 @@ const (
 	half = 50
 	// A kernel is seen too little if both its instructions and its bytes are less sure than this.
 	tooUnsure     = 0.5
+	nextToNothing = 10
 	seenTooLittle = "seen too little"
 )
 
-var collective = regexp.MustCompile(`(?i)nccl|nvshmem|mscclpp|cross_device_reduce|all_?(reduce|gather|to_?all)|reduce_?scatter`)
+var collective = regexp.MustCompile(`(?i:nccl|nvshmem|mscclpp|cross_device_reduce|reduce_?scatter)|(\ball|_all|All)_?(?i:reduce|gather|to_?all)`)
 
 // limits are the units that can bound a kernel.
 var limits = []struct{ kind, counter, of string }{
@@ -40,6 +41,7 @@ func judge(k *Kernel, sms int) *Verdict {
 		return &Verdict{Kind: Communication, Evidence: "it is named as a collective, so its time includes waiting for other GPUs"}
 	}
 	active, counted := k.Counters[analysis.SMActive]
+	counted = counted && k.Note == ""
 	var most *Verdict
 	for _, limit := range limits {
 		e, ok := k.Counters[limit.counter]
@@ -49,13 +51,15 @@ func judge(k *Kernel, sms int) *Verdict {
 	}
 	blocks := uint64(k.Shape.Grid[0]) * uint64(k.Shape.Grid[1]) * uint64(k.Shape.Grid[2])
 	switch {
-	case counted && *most.Percent >= half && k.Note == "":
+	case counted && *most.Percent >= half:
 		return most
-	case counted && (active.High < half || active.Value < half && k.Note == ""):
+	case counted && active.Value < half && !k.crowded:
 		return &Verdict{TooSmall, fmt.Sprintf("its SMs are active for %.0f%% of its time", active.Value), &active.Value}
 	case blocks > 0 && blocks < uint64(sms)/2:
 		return &Verdict{TooSmall, fmt.Sprintf("it has blocks for %d of %d SMs", blocks, sms), new(100 * float64(blocks) / float64(sms))}
-	case counted && k.Note == "":
+	case counted && k.crowded:
+		return &Verdict{Unclear, most.Evidence + ", but shares the GPU with the work that runs beside it", most.Percent}
+	case counted:
 		return &Verdict{Unclear, most.Evidence + " and less of the others, so it waits for latency, a cache or a unit that is not sampled", most.Percent}
 	}
 	return nil
@@ -75,6 +79,9 @@ func (b *builder) judgeKernels() {
 		instructions, known := k.Counters[analysis.Instructions]
 		bytes, moved := k.dramBytes()
 		unsure := known && instructions.Margin() > tooUnsure && (!moved || bytes.Margin() > tooUnsure)
+		if active, ok := k.Counters[analysis.SMActive]; ok && active.High < nextToNothing {
+			unsure = false // It does so little that no share of it could be sure.
+		}
 		if sampled && k.TotalNs > 0 && (len(k.Counters) == 0 || unsure && k.CounterNs < k.TotalNs) {
 			k.Note = seenTooLittle
 		}

@@ -1,6 +1,6 @@
 // Package accuracy holds reports on real recordings against their references: Nsight Compute for
 // counters, and for energy, runs of one kernel at a time with no counters. test/gpu makes such a
-// folder on the card at hand, and testdata is one that it made on an H100.
+// folder on the card at hand, and testdata is one that it made on an H200.
 package accuracy
 
 import (

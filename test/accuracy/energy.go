@@ -95,11 +95,12 @@ func worst(all []comparison) (off float64) {
 
 // Energy checks the recordings in a folder, with the calibration that they carry and without it.
 func Energy(t *testing.T, folder string) {
-	t.Run("calibrated", func(t *testing.T) { checkEnergy(t, folder, true) })
-	t.Run("as it comes", func(t *testing.T) { checkEnergy(t, folder, false) })
+	t.Run("calibrated", func(t *testing.T) { checkEnergy(t, folder, true, 0.1) })
+	// One steady mix rests on the model alone, whose built-in powers are those of an H100.
+	t.Run("as it comes", func(t *testing.T) { checkEnergy(t, folder, false, 0.15) })
 }
 
-func checkEnergy(t *testing.T, folder string, calibrated bool) {
+func checkEnergy(t *testing.T, folder string, calibrated bool, steadyLimit float64) {
 	truth, library := solos(t, open(t, folder, "solo.ww")), solos(t, open(t, folder, "library-solo.ww"))
 	reports := map[string]*report.Report{}
 	check := func(name string, solo map[string]float64, limit float64) []comparison {
@@ -118,12 +119,12 @@ func checkEnergy(t *testing.T, folder string, calibrated bool) {
 	}
 	unseen := check("library", library, 0.2)
 	atMost(t, "library: the median error", median(unseen, comparison.off), 0.1)
-	checkIntervals(t, slices.Concat(unseen, check("steady", truth, 0.1), check("varied", truth, 0.05)))
+	checkIntervals(t, slices.Concat(unseen, check("steady", truth, steadyLimit), check("varied", truth, 0.05)))
 	atMost(t, "varied-trace: intervals that miss", missed(check("varied-trace", truth, 0.1)), 0.2)
 	atMost(t, "steady-trace: intervals that miss", missed(check("steady-trace", truth, 0)), 0)
 
 	for _, k := range reports["steady"].Kernels[:len(verdicts)] {
-		if t.Logf("%s: %+v", k.ShortName, *k.Verdict); k.Verdict.Kind != verdicts[k.ShortName] {
+		if t.Logf("%s is %s: %s", k.ShortName, k.Verdict.Kind, k.Verdict.Evidence); k.Verdict.Kind != verdicts[k.ShortName] {
 			t.Errorf("FAILED: want %s", verdicts[k.ShortName])
 		}
 	}

@@ -1,0 +1,70 @@
+package analysis
+
+import (
+	"errors"
+	"slices"
+
+	"github.com/wattwarp/wattwarp/internal/timeline"
+	"github.com/wattwarp/wattwarp/recording"
+)
+
+// A record leaves its process within handOverNs of the work, and is on disk within writeNs.
+const handOverNs, writeNs = 250 * millisecond, 1500 * millisecond
+
+// findUntraced notes the spans in which a device may have run work of this recording that the
+// trace lacks. What it drew then is neither the traced kernels' nor idle power.
+func (m *Model) findUntraced() error {
+	var lost []timeline.Window
+	err := each(m.f, func(l *recording.Loss) { lost = append(lost, m.run().Clip(l.Start-handOverNs, l.Start+l.Duration)) })
+	tails, work := make([][]timeline.Window, len(m.devices)), newTable[recording.Work](m.f)
+	for id := range m.f.Processes {
+		err = errors.Join(err, m.findTails(recording.ProcessID(id), work, tails))
+	}
+	for id, d := range m.devices {
+		d.untraced = union(lost, tails[id])
+	}
+	return err
+}
+
+// findTails adds, by device, what the end of a process left out.
+func (m *Model) findTails(id recording.ProcessID, work *table[recording.Work], tails [][]timeline.Window) error {
+	p := &m.f.Processes[id]
+	end := min(p.End, m.f.Run.End)
+	tail := timeline.Window{From: end, Until: m.f.Run.End}
+	switch p.Ending {
+	case recording.EndingClean:
+		tail.Until = tail.From
+	case recording.EndingAbrupt:
+		tail = timeline.Window{From: end - handOverNs, Until: end}
+	case "":
+		end, tail.From = m.f.Run.End, m.f.Run.End-writeNs
+	}
+	unfinished := map[uint32]recording.DeviceID{} // by correlation
+	err := work.near(timeline.Window{From: end - writeNs, Until: end + 1}, func(rows []recording.Work) {
+		for i := range rows {
+			if w, s := &rows[i], &m.f.Streams[rows[i].Stream]; s.Process == id && w.Timing == recording.TimingUnfinished {
+				unfinished[w.Correlation] = s.Device
+			} else if s.Process == id && w.Timing == recording.TimingValid {
+				tail.From = max(tail.From, w.Start+w.Duration)
+			}
+		}
+	})
+	for _, s := range m.f.Streams {
+		if s.Process == id {
+			tails[s.Device] = append(tails[s.Device], m.run().Clip(tail.From, tail.Until))
+		}
+	}
+	for _, chunk := range slices.Backward(recording.Chunks[recording.Call](m.f)) {
+		if len(unfinished) == 0 {
+			break
+		}
+		calls, _ := chunk.Read(nil) // The report says what is wrong with it.
+		for _, c := range calls {
+			if device, ok := unfinished[c.Correlation]; ok && m.f.Threads[c.Thread].Process == id {
+				tails[device] = append(tails[device], m.run().Clip(c.Start, end))
+				delete(unfinished, c.Correlation)
+			}
+		}
+	}
+	return err
+}
