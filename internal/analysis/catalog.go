@@ -31,7 +31,7 @@ const (
 type catalog struct {
 	terms   []term
 	metrics []metric
-	// termOf is by series, and none for those that are too coarse to split.
+	// termOf is by series, and none for those that cannot be split.
 	termOf []int
 }
 
@@ -56,7 +56,8 @@ func newCatalog(f *recording.File) (c catalog) {
 	for _, s := range f.Series {
 		name := plain.Replace(f.Strings[s.Name])
 		i := slices.IndexFunc(c.terms, func(t term) bool { return t.name == name })
-		if s.Source != recording.CountersSampled && s.Source != recording.CountersBursts {
+		// What the GPU sends over PCIe in a burst is mostly the burst itself.
+		if s.Source != recording.CountersSampled && (s.Source != recording.CountersBursts || strings.HasPrefix(name, "pcie__write_bytes")) {
 			i = none
 		} else if i < 0 {
 			ambient := name == "ns" || !strings.Contains(name, "*") && strings.Contains(name, "_elapsed")

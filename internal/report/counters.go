@@ -62,6 +62,13 @@ func (b *builder) describeDeviceCounters(d *Device, sums []seriesSum) {
 		} else if e, ok := estimates[b.f.Strings[m.Name]]; ok {
 			e = significant(e)
 			c.Value, c.Low, c.High = &e.Value, &e.Low, &e.High
+		} else if i := slices.IndexFunc(b.f.Metrics, func(other recording.Metric) bool {
+			s := b.f.Series[other.Over]
+			return s.Device == d.id && s.Source == recording.CountersGPM && b.text(other.Name) == c.Name
+		}); i >= 0 {
+			coarse := b.f.Metrics[i]
+			c.Value, c.Ns = metricValue(coarse, sums[coarse.Over], sums[coarse.Under]), sums[coarse.Over].ns
+			c.Low, c.High = c.Value, c.Value
 		}
 		b.Counters = append(b.Counters, c)
 	}
