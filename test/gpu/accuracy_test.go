@@ -3,6 +3,7 @@
 package gpu
 
 import (
+	"flag"
 	"fmt"
 	"path/filepath"
 	"slices"
@@ -14,6 +15,8 @@ import (
 	"github.com/wattwarp/wattwarp/test/accuracy"
 )
 
+var models = flag.String("models", "gpt,resnet,recommender", "those whose counters are compared with Nsight Compute's")
+
 // python runs a script of the workloads by its bare name, which is how the recording then shows it.
 func python(t *testing.T, script string, args ...string) []string {
 	t.Chdir(*workloads)
@@ -22,8 +25,11 @@ func python(t *testing.T, script string, args ...string) []string {
 
 func TestAccuracyOfCounters(t *testing.T) {
 	defer survive(t)
-	var models []accuracy.Model
-	for _, m := range []struct{ name, long, short string }{{"gpt", "train 200", "train 1"}, {"resnet", "120", "8"}} {
+	var recorded []accuracy.Model
+	for _, m := range []struct{ name, long, short string }{{"gpt", "train 200", "train 1"}, {"resnet", "120", "8"}, {"recommender", "400", "8"}} {
+		if !strings.Contains(*models, m.name) {
+			continue
+		}
 		r := record(t, m.name, 0, python(t, m.name+".py", strings.Fields(m.long)...))
 		// Any launches in a row that are as many as a step has are one step, once the first few are over.
 		markers := rows[recording.Marker](t, r.open())
@@ -36,9 +42,9 @@ func TestAccuracyOfCounters(t *testing.T) {
 			[]string{"--metrics", strings.Join(accuracy.Metrics, ","), "--launch-skip", fmt.Sprint(skip), "--launch-count", fmt.Sprint(step), "--log-file", reference},
 			python(t, m.name+".py", strings.Fields(m.short)...))).exits(0)
 		start(t, []string{"gzip", "-f9n", reference}).exits(0)
-		models = append(models, accuracy.Model{Name: m.name, Recording: r.file, Reference: reference + ".gz"})
+		recorded = append(recorded, accuracy.Model{Name: m.name, Recording: r.file, Reference: reference + ".gz"})
 	}
-	accuracy.Counters(t, models...)
+	accuracy.Counters(t, recorded...)
 }
 
 // The card is calibrated first, and the checks then run with and without the result.

@@ -24,7 +24,7 @@ var (
 	steps  = flag.Int("steps", 200, "of gpt.py train, in each run")
 	cores  = flag.String("cores", "4-7", "the cores to pin to, as taskset takes them")
 	peers  = flag.Bool("peers", true, "run the other profilers too")
-	also   = flag.String("also", "--no-counters", "flags for a second contender of wattwarp's on PyTorch")
+	also   = flag.String("also", "", "flags for a second contender of wattwarp's on PyTorch, such as --no-counters")
 )
 
 // A contender wraps a command so that its output goes into folder.
@@ -144,7 +144,10 @@ func race(b *testing.B, times int, contenders []contender, command []string, key
 
 func racePyTorch(b *testing.B, times int, args ...string) scores {
 	s, keys := scores{}, []string{"p5_ms", "mean_ms", "rss_mib"}
-	forPyTorch := andPeers([]contender{bare, wattwarp(), wattwarp(strings.Fields(*also)...)}, floor, nsys, inProcess("torch.profiler", "kineto"), inProcess("Proton", "proton"))
+	forPyTorch := andPeers([]contender{bare, wattwarp()}, floor, nsys, inProcess("torch.profiler", "kineto"), inProcess("Proton", "proton"))
+	if *also != "" {
+		forPyTorch = append(forPyTorch, wattwarp(strings.Fields(*also)...))
+	}
 	for round := range times {
 		var runs []*run
 		var folders []string
