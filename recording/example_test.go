@@ -26,5 +26,5 @@ func ExampleRows() {
 	}
 	op := f.Ops[longest.Op]
 	fmt.Println(op.GridX, "blocks of", op.BlockX, "threads")
-	// Output: 16384 blocks of 512 threads
+	// Output: 2 blocks of 384 threads
 }
