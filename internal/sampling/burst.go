@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"math/bits"
+	"math/rand/v2"
 	"sync"
 	"time"
 
@@ -56,7 +57,7 @@ func (b *Bursts) Run(stop <-chan struct{}, activity func() Activity, emit func([
 	b.rest()
 	b.period, b.bufferBytes, b.unpaid = burstPeriod, burstBufferBytes, 0
 	b.line.longest = b.longest()
-	for p := newPacer(now()); ; {
+	for p := newPacer(now(), rand.Uint64()); ; {
 		pause := restPoll
 		if p.wants(now(), activity()) {
 			samples, c, err := b.next()

@@ -46,6 +46,8 @@ type cost struct {
 // pacer says when one GPU's bursts come. Every wait is random, so that they cannot fall in step
 // with a program. Times count from any fixed point.
 type pacer struct {
+	random *rand.Rand
+
 	seen     Activity
 	workedAt time.Duration
 	novel    bool
@@ -58,14 +60,18 @@ type pacer struct {
 	due, ahead, rested time.Duration
 }
 
-func newPacer(now time.Duration) *pacer {
-	p := &pacer{workedAt: now - densePatience}
+func newPacer(now time.Duration, seed uint64) *pacer {
+	p := &pacer{random: rand.New(rand.NewPCG(seed, 0)), workedAt: now - densePatience}
 	p.schedule(now, firstRest)
 	return p
 }
 
+func (p *pacer) upTo(d time.Duration) time.Duration {
+	return time.Duration(p.random.Int64N(int64(d) + 1))
+}
+
 func (p *pacer) schedule(from, rest time.Duration) {
-	p.due, p.ahead = from+rest/2+rand.N(rest+1), roundsAhead*rest
+	p.due, p.ahead = from+rest/2+p.upTo(rest), roundsAhead*rest
 }
 
 // wants reports whether it is time for a burst. If not, the hardware should be given up.
@@ -99,12 +105,12 @@ func (p *pacer) spent(now time.Duration, c cost, gpus int) (pause time.Duration)
 	if p.left == 0 {
 		// A burst that had to take the hardware must not hold the next one up.
 		apart := time.Duration(float64(min(c.working, 5*burstLength)) * float64(max(gpus, 1)) / denseCoreShare)
-		pause = rand.N(2 * max(apart-took, burstLength))
+		pause = p.upTo(2 * max(apart-took, burstLength))
 		p.denseSpent += took + pause
 		p.schedule(now, firstRest)
 		return pause
 	}
-	pause = rand.N(2 * burstLength)
+	pause = p.upTo(2 * burstLength)
 	seconds := max(crowd*c.working.Seconds()/coreShare, crowd*float64(c.bytes)/bytesPerSecond, (took+pause).Seconds()/heldShare)
 	p.owed += time.Duration(seconds * float64(time.Second))
 	if p.left--; p.left == 0 || c.failed {

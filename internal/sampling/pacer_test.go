@@ -1,0 +1,170 @@
+package sampling
+
+import (
+	"math"
+	"math/cmplx"
+	"slices"
+	"testing"
+	"time"
+)
+
+const (
+	seeds = 3
+	// These and usualBurst are an H100's.
+	takeTime, giveUpTime = 130 * time.Millisecond, 50 * time.Millisecond
+)
+
+// Between them, these run into each of the budgets first.
+var (
+	usualBurst = cost{working: 50 * time.Millisecond, asleep: burstLength, bytes: 20_000}
+	largeBurst = cost{working: 50 * time.Millisecond, asleep: burstLength, bytes: 100_000}
+	quickBurst = cost{working: time.Millisecond, asleep: burstLength, bytes: 1000}
+)
+
+func steady(now time.Duration) Activity  { return Activity{Worked: 1 + now, Sorts: 1} }
+func everNew(now time.Duration) Activity { return Activity{Worked: 1 + now, Sorts: int(now)} }
+func trickle(now time.Duration) Activity { return Activity{Worked: 1 + now/10_000, Sorts: 1} }
+func workless(time.Duration) Activity    { return Activity{} }
+
+// simulation is [Bursts.Run] on a clock of its own, for one of a host's GPUs.
+type simulation struct {
+	seed     int
+	gpus     int
+	burst    cost
+	activity func(now time.Duration) Activity
+}
+
+// history has the starts of the bursts, and what they took as shares of the time.
+type history struct {
+	starts                      []time.Duration
+	cores, held, bytesPerSecond float64
+}
+
+// run leaves out what comes before from.
+func (s simulation) run(from, until time.Duration) (h history) {
+	p, held, unpaid := newPacer(0, uint64(s.seed)), false, time.Duration(0)
+	for now := time.Duration(0); now < until; {
+		var c cost
+		began, wanted, pause := now, p.wants(now, s.activity(now)), restPoll
+		if wanted {
+			if c = s.burst; !held && !c.failed {
+				c.working += takeTime
+			}
+			now += c.working + c.asleep
+			pause, unpaid = p.spent(now, cost{c.working + unpaid, c.asleep, c.bytes, c.failed}, s.gpus), 0
+		} else if held {
+			c.working, unpaid, now = giveUpTime, giveUpTime, now+giveUpTime
+		}
+		heldFor := now - began
+		if held, now = wanted && !c.failed, now+pause; held {
+			heldFor += pause
+		}
+		if span := (until - from).Seconds(); began >= from {
+			h.cores, h.held, h.bytesPerSecond = h.cores+c.working.Seconds()/span, h.held+heldFor.Seconds()/span, h.bytesPerSecond+float64(c.bytes)/span
+			if wanted {
+				h.starts = append(h.starts, began)
+			}
+		}
+	}
+	return h
+}
+
+func between[T int | float64 | time.Duration](t *testing.T, s simulation, what string, got, low, high T) {
+	t.Helper()
+	if got < low || got > high {
+		t.Errorf("seed %d, %d GPUs, %+v: %s: got %v, want %v to %v", s.seed, s.gpus, s.burst, what, got, low, high)
+	}
+}
+
+func TestBurstsAreDenseUntilTheFirstWorkIsSeen(t *testing.T) {
+	const late = 10 * time.Minute
+	for seed := range seeds {
+		s := simulation{seed, 1, usualBurst, steady}
+		between(t, s, "bursts at the start", len(s.run(0, denseWork).starts), 20, 40)
+		s.activity = func(now time.Duration) Activity { return steady(max(now-late, 0)) }
+		between(t, s, "bursts when work starts late", len(s.run(late, late+denseWork).starts), 20, 40)
+		s.activity = workless
+		between(t, s, "bursts with no work", len(s.run(0, firstRest/2).starts), 0, 0)
+		s.activity = trickle
+		between(t, s, "bursts late in the start, with little work", len(s.run(denseTime-denseWork, denseTime).starts), 25, 45)
+	}
+	s, cores := simulation{0, 8, usualBurst, trickle}, 0.0
+	for s.seed = range s.gpus {
+		cores += s.run(0, denseTime).cores
+	}
+	between(t, s, "the host's cores at the start", cores, 0.6, 1)
+}
+
+func TestBurstsUseTheirBudgetAndNoMore(t *testing.T) {
+	for seed := range seeds {
+		for _, activity := range []func(time.Duration) Activity{steady, everNew, trickle} {
+			for _, burst := range []cost{usualBurst, largeBurst, quickBurst} {
+				for _, gpus := range []int{1, 8} {
+					s := simulation{seed, gpus, burst, activity}
+					h, each := s.run(2*denseTime, 90*time.Minute), min(1, hostGPUs/float64(gpus))
+					fullest := max(h.cores/each/coreShare, h.bytesPerSecond/each/bytesPerSecond, h.held/heldShare)
+					between(t, s, "the fullest budget", fullest, 0.7, 1.06)
+					between(t, s, "the host's cores", float64(gpus)*h.cores, 0, min(0.25*float64(gpus), 1))
+					between(t, s, "bytes a second", h.bytesPerSecond, 0, 100_000)
+				}
+			}
+		}
+	}
+}
+
+func TestBurstsFallInStepWithNoPeriod(t *testing.T) {
+	for seed := range seeds {
+		for _, activity := range []func(time.Duration) Activity{steady, everNew} {
+			s := simulation{seed, 1, usualBurst, activity}
+			starts := s.run(0, time.Hour).starts
+			periods := []time.Duration{time.Millisecond, burstLength, restPoll, s.burst.working + s.burst.asleep, shortestRest, time.Second}
+			// The likeliest are those that the bursts and their rounds happen to come at.
+			for i := len(starts) / 2; len(periods) < 40; i++ {
+				periods = append(periods, starts[i+1]-starts[i], starts[i+roundBursts]-starts[i])
+			}
+			for _, period := range periods {
+				var phases complex128
+				for _, start := range starts {
+					phases += cmplx.Rect(1, 2*math.Pi*float64(start%period)/float64(period))
+				}
+				between(t, s, "agreement of phase at "+period.String(), cmplx.Abs(phases)/float64(len(starts)), 0, 0.2)
+			}
+		}
+	}
+}
+
+func TestANewKernelBringsOneRoundForward(t *testing.T) {
+	for seed := range seeds {
+		s := simulation{seed, 8, usualBurst, steady}
+		usual := s.run(time.Minute, 2*time.Minute).starts
+		last := slices.IndexFunc(usual, func(start time.Duration) bool { return start > usual[0]+3*time.Second }) + roundBursts - 1
+		appears := usual[last] + time.Second
+		between(t, s, "the usual wait", usual[last+1]-appears, 3*time.Second, longestRest)
+		s.activity = func(now time.Duration) Activity {
+			return Activity{Worked: 1 + now, Sorts: 1 + min(int(now/appears), 1)}
+		}
+		starts := s.run(appears, appears+time.Minute).starts
+		between(t, s, "the wait for a new kernel", starts[0]-appears, 0, restPoll)
+		between(t, s, "the wait for the round after that", starts[roundBursts]-appears, usual[last+1]-appears+3*time.Second, longestRest)
+	}
+}
+
+func TestAFailedBurstBacksOffAndIsTriedAgain(t *testing.T) {
+	for seed := range seeds {
+		s := simulation{seed, 1, cost{working: time.Millisecond, failed: true}, everNew}
+		starts := append(s.run(0, time.Minute).starts, time.Minute+shortestRest)
+		between(t, s, "the first try", starts[0], 0, restPoll)
+		for i, start := range starts[1:] {
+			between(t, s, "the time between tries", start-starts[i], shortestRest, 2*firstRest)
+		}
+	}
+}
+
+func TestASlowRoundIsNotTheLast(t *testing.T) {
+	s := simulation{0, 1, cost{working: time.Minute}, steady}
+	starts := s.run(0, time.Hour).starts
+	for i, start := range starts[1:] {
+		between(t, s, "the time between bursts", start-starts[i], 0, s.burst.working+2*longestRest)
+	}
+	between(t, s, "the last", starts[len(starts)-1], 55*time.Minute, time.Hour)
+}
