@@ -51,7 +51,7 @@ func (g *GPU) OpenBursts(names []event.Name) (*event.Plan, Source, error) {
 }
 
 // Run samples finely, for short spans at random times, until stop is closed or the hardware
-// breaks down. A burst that fails comes as a hole, with the cause.
+// breaks down. A burst that fails comes as a hole, with an error if the user can mend the cause.
 func (b *Bursts) Run(stop <-chan struct{}, activity func() Activity, emit func([]Sample, error)) error {
 	now := func() time.Duration { return time.Duration(clock.Now()) }
 	b.rest()
@@ -61,10 +61,14 @@ func (b *Bursts) Run(stop <-chan struct{}, activity func() Activity, emit func([
 		pause := restPoll
 		if p.wants(now(), activity()) {
 			samples, c, err := b.next()
-			if b.attempts > maxAttempts {
+			switch {
+			case b.attempts > maxAttempts:
 				return fmt.Errorf("counter sampling broke down: %w", err)
+			case errors.Is(err, cupti.ErrBusy):
+				emit(samples, fmt.Errorf("bursts of counter samples were missed, because %w", explain(err)))
+			default:
+				emit(samples, nil)
 			}
-			emit(samples, err)
 			pause = p.spent(now(), c, claimsOnHost())
 		} else {
 			b.rest()
