@@ -70,7 +70,7 @@ func build(folder string) (err error) {
 
 // host is a machine with fake GPUs, and a folder to work in.
 type host struct {
-	*testing.T
+	testing.TB
 	dir, state string
 	env        []string
 }
@@ -81,8 +81,8 @@ func newHost(t *testing.T, env ...string) *host {
 	return another(t, env...)
 }
 
-func another(t *testing.T, env ...string) *host {
-	h := &host{T: t, dir: t.TempDir(), state: t.TempDir()}
+func another(t testing.TB, env ...string) *host {
+	h := &host{TB: t, dir: t.TempDir(), state: t.TempDir()}
 	h.env = []string{
 		"PATH=/usr/bin:/bin", "FAKE_STATE=" + h.state, "APP=" + fakes.App(), "GORACE=halt_on_error=1 atexit_sleep_ms=0",
 		"LD_LIBRARY_PATH=" + fakes.Driver() + ":" + filepath.Dir(fakes.CUPTI("13.0")),

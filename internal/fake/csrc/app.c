@@ -97,7 +97,7 @@ static void *run(void *script) {
 }
 
 static char **after_block(char **a) {
-  for (int depth = 1; depth; a++) depth += !strcmp(*a, "done") ? -1 : !strcmp(*a, "thread") || !strcmp(*a, "fork") || !strcmp(*a, "repeat");
+  for (int depth = 1; depth; a++) depth += !strcmp(*a, "done") ? -1 : !strcmp(*a, "thread") || !strcmp(*a, "fork") || !strcmp(*a, "repeat") || !strcmp(*a, "until");
   return a;
 }
 
@@ -135,6 +135,7 @@ static char **step(char **a) {
   ON("numbered", 1, char name[64]; TIMES(0) { snprintf(name, sizeof name, "request %ld", k), push(name), pop(); })
 
   ON("repeat", (after_block(a) - a), TIMES(0) run(a + 1))
+  ON("until", (after_block(a) - a), for (uint64_t end = now() + 90000000000; access(a[0], F_OK) && now() < end;) run(a + 1))
   ON("thread", (after_block(a) - a), pthread_create(&threads[thread_count++], NULL, run, a))
   ON("fork", (after_block(a) - a), fflush(stdout); if (!fork()) run(a), exit(0))
   ON("join", 0, while (thread_count) pthread_join(threads[--thread_count], NULL); int status;

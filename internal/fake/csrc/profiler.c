@@ -10,6 +10,9 @@
 //   FAKE_PROFILER_COSTLY=1    taking it, giving it up and each sample keep a core as busy as on an H100
 //   FAKE_PROFILER_FAILS=N     the hardware is gone for good N ms after it was first started
 //   FAKE_PROFILER_SILENT=N    from N ms on, it gives only the junk sample after each start
+//
+// While FAKE_STATE has a file gone.CARD, that card's hardware is gone. A file glitch.CARD fails
+// the next decoding, which removes it.
 #include "fake.h"
 
 #include <math.h>
@@ -240,7 +243,18 @@ int cuptiPmSamplingDisable(word *p) {
 static uint64_t first_start;
 
 static bool since(const char *fault) { return first_start && getenv(fault) && now() > first_start + (uint64_t)setting(fault, 0) * 1000000; }
-static bool gone(void) { return since("FAKE_PROFILER_FAILS"); }
+
+static bool gone(int card) {
+  char path[4096];
+  state_path(path, "gone", card);
+  return since("FAKE_PROFILER_FAILS") || !access(path, F_OK);
+}
+
+static bool glitch(int card) {
+  char path[4096];
+  state_path(path, "glitch", card);
+  return !unlink(path);
+}
 
 int cuptiPmSamplingSetConfig(word *p) {
   EXPECT(60);
@@ -248,7 +262,7 @@ int cuptiPmSamplingSetConfig(word *p) {
   bool by_time = (uint32_t)p[7];
   if (s->config) return 0;
   if (AS(struct config *, 4)->passes != 1 || (by_time && card_is(s->card, "a100"))) return NOT_SUPPORTED;
-  if (gone()) return UNKNOWN;
+  if (gone(s->card)) return UNKNOWN;
   if ((s->fd = take(s->card)) < 0) return -s->fd;
   s->config = AS(struct config *, 4);
   log_hold(s->card, true);
@@ -262,7 +276,7 @@ int cuptiPmSamplingSetConfig(word *p) {
 int cuptiPmSamplingStart(word *p) {
   EXPECT(24);
   struct sampler *s = AS(struct sampler *, 2);
-  if (!s->config || s->running || gone()) return INVALID_OPERATION;
+  if (!s->config || s->running || gone(s->card)) return INVALID_OPERATION;
   if (!first_start) first_start = now();
   s->running = true, s->decoded_at = now(), s->next_end = now() + s->period;
   return 0;
@@ -295,7 +309,7 @@ int cuptiPmSamplingDecodeData(word *p) {
   struct sampler *s = AS(struct sampler *, 2);
   struct image *image = AS(struct image *, 3);
   uint64_t until = s->running ? now() : s->stopped_at;
-  if (gone()) return UNKNOWN;
+  if (gone(s->card) || glitch(s->card)) return UNKNOWN;
   if ((s->overflowed |= until > s->decoded_at + s->backlog_limit)) return OVERFLOW;
   for (s->decoded_at = now(); s->next_end && s->next_end <= until; s->last_end = s->next_end, s->next_end += s->period)
     if (image->count < (since("FAKE_PROFILER_SILENT") ? 1 : image->capacity)) image->samples[image->count++] = (struct sample){s->last_end, s->next_end, wall_offset + until / 300000000 % 2 * 500};
