@@ -127,21 +127,25 @@ func (m *Model) newLaunches() *launches {
 // maxLaunches is more than a GPU runs in a few seconds.
 const maxLaunches = 1 << 22
 
-// load fills byDevice with the work that overlaps the window, in the order of its starts.
-func (l *launches) load(w timeline.Window) error {
+// load fills byDevice with the work that overlaps any of the windows, in the order of its starts.
+func (l *launches) load(windows ...timeline.Window) (err error) {
 	for i := range l.byDevice {
 		l.byDevice[i] = l.byDevice[i][:0]
 	}
-	err := l.work.near(w, func(rows []recording.Work) {
-		for i := range rows {
-			if r := &rows[i]; r.Timing == recording.TimingValid && r.Duration > 0 && w.Overlaps(r.Start, r.Start+r.Duration) {
-				if g := l.m.groupOf(r); len(l.byDevice[g.shape.device.id]) < maxLaunches {
-					list := &l.byDevice[g.shape.device.id]
-					*list = append(*list, launch{r.Start, r.Start + r.Duration, g})
+	done := int64(math.MinInt64)
+	for _, w := range union(windows) {
+		err = errors.Join(err, l.work.near(w, func(rows []recording.Work) {
+			for i := range rows {
+				if r := &rows[i]; w.Overlaps(r.Start, r.Start+r.Duration) && r.Start >= done && r.Timing == recording.TimingValid && r.Duration > 0 {
+					if g := l.m.groupOf(r); len(l.byDevice[g.shape.device.id]) < maxLaunches {
+						list := &l.byDevice[g.shape.device.id]
+						*list = append(*list, launch{r.Start, r.Start + r.Duration, g})
+					}
 				}
 			}
-		}
-	})
+		}))
+		done = w.Until
+	}
 	for _, list := range l.byDevice {
 		slices.SortFunc(list, func(a, b launch) int { return cmp.Compare(a.start, b.start) })
 	}

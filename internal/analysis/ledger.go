@@ -1,7 +1,7 @@
 package analysis
 
 import (
-	"container/heap"
+	"cmp"
 	"math"
 
 	"github.com/wattwarp/wattwarp/internal/timeline"
@@ -18,6 +18,10 @@ type Ledger struct {
 	books  []*book // by device; nil for one that is left out
 	ranges []*Account
 	workNs float64
+
+	batch       []entry
+	full, spare chan []entry
+	shortcuts   []shortcut // by op
 }
 
 // Measured is a device's energy in each of the blocks that [Model.Blocks] gave, and for how long
@@ -47,149 +51,93 @@ func (m *Model) Blocks(id recording.DeviceID, w timeline.Window) (blocks []timel
 	return blocks
 }
 
-// NewLedger starts to charge the devices that are in measured.
+// NewLedger starts to charge the devices that are in measured. It must be closed.
 func (m *Model) NewLedger(window timeline.Window, measured map[recording.DeviceID]Measured) *Ledger {
-	l := &Ledger{m: m, window: window, books: make([]*book, len(m.devices))}
+	l := &Ledger{m: m, window: window, books: make([]*book, len(m.devices)), shortcuts: make([]shortcut, len(m.f.Ops))}
+	l.full, l.spare = make(chan []entry, batches), make(chan []entry, batches)
+	for range batches - 1 {
+		l.spare <- nil
+	}
 	for id, energy := range measured {
 		l.books[id] = &book{ledger: l, device: m.devices[id], Measured: energy, now: energy.Blocks[0].From, byKey: map[cellKey]*cell{}}
 	}
+	go l.run()
 	return l
 }
 
-// book is one device's part of the ledger.
-type book struct {
-	ledger *Ledger
-	*device
-	Measured
-	block int
-	now   int64
-
-	// running is a heap by end. Each of n launches that overlap has 1/n of the card, and turn is the
-	// time that one would have had which had always been running.
-	running runningHeap
-	turn    float64
-	// idleNs is the block's so far, and idleBase that weighted by the clock.
-	idleNs, idleBase float64
-
-	cells  []*cell
-	byKey  map[cellKey]*cell
-	totals Totals
+// entry is work that waits to be charged.
+type entry struct {
+	start, duration int64
+	op              recording.OpID
+	stream          recording.StreamID
+	graph           uint32
+	own             *Account
+	scope           *timeline.Scope
 }
 
-// cell is a group's work for the same accounts within the present block.
-type cell struct {
-	cellKey
-	ranges []timeline.LabelID
-	block  int
-	// ns is the time that it ran in the block, and turn its share of that where work overlapped.
-	// work and base are those two, weighted by the clock.
-	ns, turn, work, base float64
-	// A launch that crosses an edge of the block has its share of these.
-	launches, warps float64
-}
-
-type cellKey struct {
-	group *group
-	own   *Account
-	scope timeline.ScopeID
-}
-
-type running struct {
-	since, end, duration int64
-	turn, clock, warps   float64
-	cell                 *cell
-}
-
-type runningHeap []running
-
-func (h runningHeap) Len() int           { return len(h) }
-func (h runningHeap) Less(i, k int) bool { return h[i].end < h[k].end }
-func (h runningHeap) Swap(i, k int)      { h[i], h[k] = h[k], h[i] }
-
-// Push and Pop are not called, since they would allocate for each launch.
-func (*runningHeap) Push(any) {}
-func (*runningHeap) Pop() any { return nil }
+// Entries go to the ledger's goroutine in batches of so many, of which there are so many.
+const batchEntries, batches = 4096, 8
 
 // Add takes all the work that overlaps the window, in the order of its starts. It is charged to own and
-// to the ranges of the scope, unless those are nil.
+// to the ranges of the scope, unless those are nil. No account may be read before [Ledger.Close].
 func (l *Ledger) Add(w *recording.Work, own *Account, scope *timeline.Scope) {
-	b := l.books[l.m.f.Streams[w.Stream].Device]
-	if b == nil || w.Timing != recording.TimingValid {
+	if w.Timing != recording.TimingValid || w.Duration == 0 {
 		return
 	}
-	b.advance(w.Start)
-	key, ranges := cellKey{group: l.m.groupOf(w), own: own}, []timeline.LabelID(nil)
-	if scope != nil {
-		key.scope, ranges = scope.ID, scope.Labels
+	if l.batch = append(l.batch, entry{w.Start, w.Duration, w.Op, w.Stream, w.Graph, own, scope}); len(l.batch) == batchEntries {
+		l.full <- l.batch
+		l.batch = <-l.spare
 	}
-	c, op := b.cellFor(key, ranges), &l.m.f.Ops[w.Op]
-	if end := w.Start + w.Duration; end > b.now && w.Duration > 0 {
+}
+
+func (l *Ledger) run() {
+	defer close(l.spare)
+	for batch := range l.full {
+		for i := range batch {
+			l.charge(&batch[i])
+		}
+		l.spare <- batch[:0]
+	}
+}
+
+// shortcut is where an op's last launch went. Most go the same way, and finding that takes several
+// misses of the processor's cache.
+type shortcut struct {
+	cell  *cell
+	own   *Account
+	book  *book
+	scope timeline.ScopeID
+	block int32
+	class int32
+	warps float64
+}
+
+var noScope timeline.Scope
+
+func (l *Ledger) charge(e *entry) {
+	b, s := l.books[l.m.f.Streams[e.stream].Device], &l.shortcuts[e.op]
+	if b == nil {
+		return
+	}
+	b.advance(e.start)
+	class, scope := int32(classOf(uint64(e.duration))), cmp.Or(e.scope, &noScope)
+	if s.book != b || s.block != int32(b.block) || s.class != class || s.own != e.own || s.scope != scope.ID {
+		op, g := &l.m.f.Ops[e.op], l.m.groupOf(&recording.Work{Duration: e.duration, Op: e.op, Stream: e.stream, Graph: e.graph})
 		warps := float64(blocksOf(op)) * float64((threadsOf(op)+31)/32)
-		if b.running = append(b.running, running{b.now, end, w.Duration, b.turn, b.clocks.at(w.Start), warps, c}); len(b.running) > 1 {
-			heap.Fix(&b.running, len(b.running)-1)
+		*s = shortcut{b.cellFor(cellKey{g, e.own, scope.ID}, scope.Labels), e.own, b, scope.ID, int32(b.block), class, warps}
+		if op.Kind == recording.OpGraph { // All graphs have the one op.
+			s.book = nil
 		}
 	}
-}
-
-func (b *book) cellFor(key cellKey, ranges []timeline.LabelID) *cell {
-	if c := key.group.cell; c != nil && c.cellKey == key && c.block == b.block {
-		return c
-	}
-	c := b.byKey[key]
-	if c == nil {
-		c = &cell{cellKey: key, ranges: ranges, block: b.block}
-		b.cells, b.byKey[key] = append(b.cells, c), c
-	}
-	key.group.cell = c
-	return c
-}
-
-// advance moves on to t, or to the end of the last block, which stays open.
-func (b *book) advance(t int64) {
-	for {
-		edge := b.Blocks[b.block].Until
-		next := min(t, edge)
-		for len(b.running) > 0 && b.running[0].end <= next {
-			b.pass(b.running[0].end)
-			b.settle(&b.running[0])
-			last := len(b.running) - 1
-			if b.running[0], b.running = b.running[last], b.running[:last]; last > 1 {
-				heap.Fix(&b.running, 0)
-			}
-		}
-		if b.pass(next); t < edge || b.block == len(b.Blocks)-1 {
-			return
-		}
-		b.closeBlock()
-		b.block++
-		for i := range b.running {
-			r := &b.running[i]
-			r.cell, r.clock = b.cellFor(r.cell.cellKey, r.cell.ranges), b.clocks.at(b.now)
-		}
-	}
-}
-
-func (b *book) pass(t int64) {
-	if t > b.now {
-		if n := len(b.running); n > 0 {
-			b.turn += float64(t-b.now) / float64(n)
-		} else {
-			b.idleNs, b.idleBase = b.idleNs+float64(t-b.now), b.idleBase+float64(t-b.now)*baseAt(b.clocks.at(b.now+(t-b.now)/2))
-		}
-		b.now = t
-	}
-}
-
-// settle charges a launch's cell with its time so far.
-func (b *book) settle(r *running) {
-	c, ns, turn := r.cell, float64(b.now-r.since), b.turn-r.turn
-	c.ns, c.turn, c.work, c.base = c.ns+ns, c.turn+turn, c.work+ns*workAt(r.clock), c.base+turn*baseAt(r.clock)
-	share := ns / float64(r.duration)
-	c.launches, c.warps, r.since, r.turn = c.launches+share, c.warps+share*r.warps, b.now, b.turn
+	b.start(e, s.cell, s.warps)
 }
 
 // Close ends the ledger, after which its accounts can be read.
 func (l *Ledger) Close() {
+	l.full <- l.batch
+	close(l.full)
+	for range l.spare {
+	}
 	for _, b := range l.books {
 		if b != nil {
 			b.advance(math.MaxInt64)

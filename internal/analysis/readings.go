@@ -11,7 +11,7 @@ import (
 
 const (
 	// Power is fitted on stretches of the run, spread evenly, with at most so many launches in all.
-	stretchNs, mostStretches, powerLaunches = 3 * second, 100, 3_000_000
+	stretchNs, mostStretches, powerLaunches = 3 * second, 100, 1_500_000
 	// The response is fitted on so many of them.
 	mostTrials = 6
 	// So many shapes get a power of their own. The others keep what their counters say.

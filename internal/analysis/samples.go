@@ -2,7 +2,6 @@ package analysis
 
 import (
 	"cmp"
-	"math"
 	"slices"
 
 	"github.com/wattwarp/wattwarp/internal/timeline"
@@ -15,7 +14,7 @@ const (
 	usualSamples = 120_000
 	rarePieces   = 3
 	// Only so many are looked at, which bounds the time that it takes to find their launches.
-	readSamples, readLaunches = 3_000_000, 80_000_000
+	readSamples, readLaunches = 3_000_000, 40_000_000
 	// A piece is a run of samples that is kept or dropped as one. It is about a burst.
 	pieceNs = 14_000_000
 )
@@ -96,14 +95,16 @@ func (m *Model) gatherSamples() error {
 	}
 	for _, w := range spread(r.counts.windows(m.run(), second), looked) {
 		byDevice, err := r.read(w)
-		hull := timeline.Window{From: math.MaxInt64, Until: math.MinInt64}
+		var around []timeline.Window
 		for _, samples := range byDevice {
-			if n := len(samples); n > 0 {
-				hull = timeline.Window{From: min(hull.From, samples[0].From-maxOffset), Until: max(hull.Until, samples[n-1].Until+maxOffset)}
+			var own spans
+			for _, s := range samples {
+				own.extend(timeline.Window{From: s.From - maxOffset, Until: s.Until + maxOffset})
 			}
+			around = append(around, own...)
 		}
-		if err == nil && hull.From < hull.Until {
-			err = work.load(hull)
+		if err == nil {
+			err = work.load(around...)
 		}
 		if err != nil {
 			return err

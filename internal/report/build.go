@@ -67,10 +67,10 @@ func Build(f *recording.File, opts Options) (*Report, error) {
 	if err := b.openLedger(); err != nil {
 		return nil, err
 	}
-	if err := t.timeline.Walk(t); err != nil {
+	err := t.timeline.Walk(t)
+	if b.ledger.Close(); err != nil {
 		return nil, err
 	}
-	b.ledger.Close()
 	b.damagedRows = max(b.damagedRows, t.timeline.DamagedRows())
 	if t.straddling > 0 {
 		b.scope = append(b.scope, units.Plural(t.straddling, "launch crosses an edge, and counts in full where it starts", "launches cross an edge, and count in full where they start")+

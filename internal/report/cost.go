@@ -38,8 +38,10 @@ func (b *builder) openLedger() (err error) {
 		}
 		measured[recording.DeviceID(i)] = energy
 	}
-	b.ledger = b.model.NewLedger(b.asked, measured)
-	b.ledger.NoRangeCounts = b.opts.NoRangeCounters
+	if err == nil {
+		b.ledger = b.model.NewLedger(b.asked, measured)
+		b.ledger.NoRangeCounts = b.opts.NoRangeCounters
+	}
 	return err
 }
 
