@@ -1,7 +1,5 @@
 package analysis
 
-import "math"
-
 const (
 	// What the model misses in a block is put down to the base power and to the work in proportion to
 	// their variances, which are these shares of their energies, squared.
@@ -60,7 +58,7 @@ func (b *book) anchor(baseJoules, workJoules float64) (onBase, onWork, covered, 
 		return 1, 1, covered, 0
 	}
 	if onWork = 1; workJoules > 0 {
-		ofBase, ofWork := math.Pow(baseDrift*baseJoules, 2), math.Pow(workDrift*workJoules, 2)
+		ofBase, ofWork := square(baseDrift*baseJoules), square(workDrift*workJoules)
 		work := workJoules + (measured-baseJoules-workJoules)*ofWork/(ofBase+ofWork)
 		onWork = min(max(work, 0), mostStretch*workJoules, measured) / workJoules
 	}

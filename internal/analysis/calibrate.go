@@ -28,7 +28,7 @@ func Calibrate(f *recording.File) (*recording.Calibration, error) {
 	for _, g := range d.groups[1:] {
 		if prior := d.priorOf(&m.catalog, g); g.shape.column != 0 && prior.use[unseen] == 0 && g.seen.ns > g.shape.seenNs()/2 {
 			if watts := d.drawOf(&m.catalog, g).watts; watts > 0.1*p.rated {
-				loads, squares = loads+1, squares+math.Pow(p.mean[g.shape.column]*prior.doubt/watts, 2)
+				loads, squares = loads+1, squares+square(p.mean[g.shape.column]*prior.doubt/watts)
 			}
 			for cause, use := range prior.use {
 				used[cause] = used[cause] || use > 0.2

@@ -123,7 +123,7 @@ func (p *powerModel) solve() {
 	for i := range p.columns {
 		precision.SetSym(i, i, 1)
 	}
-	squares, freedom := math.Pow(0.02*p.rated, 2), 1.0
+	squares, freedom := square(0.02*p.rated), 1.0
 	for _, m := range p.mixes {
 		squares, freedom = squares+m.scatter(), freedom+m.n-1
 	}

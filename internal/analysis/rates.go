@@ -173,6 +173,8 @@ func expectedOf(parts []part, rates []float64) (count float64) {
 	return count
 }
 
+func square(v float64) float64 { return v * v }
+
 // norm is the error of a sum of independent errors.
 func norm(errors ...float64) float64 {
 	sum := 0.0

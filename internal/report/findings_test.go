@@ -11,7 +11,7 @@ import (
 func TestFindings(t *testing.T) {
 	const us, ms, end = 1000, 1_000_000, 200_000_000
 	// Each step of a program takes 100 µs.
-	steps := func(s *sketch.Sketch, step func(at int64)) {
+	steps := func(step func(at int64)) {
 		for at := int64(0); at < end; at += 100 * us {
 			step(at)
 		}
@@ -22,14 +22,14 @@ func TestFindings(t *testing.T) {
 	}{
 		"busy": {func(s *sketch.Sketch) { s.Kernel("k", s.Launch(0, us), 5*us, end) }, "[]"},
 		"slow launches": {func(s *sketch.Sketch) {
-			steps(s, func(at int64) { s.Kernel("k", s.Launch(at, 10*us), at+10*us, 20*us) })
+			steps(func(at int64) { s.Kernel("k", s.Launch(at, 10*us), at+10*us, 20*us) })
 		}, "[launch_bound 160]"},
 		"gaps inside one graph": {func(s *sketch.Sketch) {
 			graph := s.Call("cudaGraphLaunch", recording.CallGraphLaunch, 0, us)
-			steps(s, func(at int64) { s.Kernel("k", graph, at+10*us, 80*us) })
+			steps(func(at int64) { s.Kernel("k", graph, at+10*us, 80*us) })
 		}, "[]"},
 		"a wait after each launch": {func(s *sketch.Sketch) {
-			steps(s, func(at int64) {
+			steps(func(at int64) {
 				s.Kernel("k", s.Launch(at, 5*us), at+5*us, 70*us)
 				s.Call("cudaDeviceSynchronize", recording.CallSynchronize, at+6*us, 75*us)
 			})

@@ -16,5 +16,6 @@ func TestCounters(t *testing.T) {
 	if *folder == "testdata" {
 		gpt = "../../internal/demo/gpt-train.ww"
 	}
-	Counters(t, Model{"gpt", gpt, in("gpt.csv.gz")}, Model{"resnet", in("resnet.ww"), in("resnet.csv.gz")})
+	Counters(t, Model{"gpt", gpt, in("gpt.csv.gz")}, Model{"resnet", in("resnet.ww"), in("resnet.csv.gz")},
+		Model{"recommender", in("recommender.ww"), in("recommender.csv.gz")})
 }

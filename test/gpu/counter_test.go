@@ -135,7 +135,8 @@ func TestASecondSampler(t *testing.T) {
 		contains(t, stranger.exits(125).output.String(), "another profiler has the counter hardware")
 	}
 
-	r := record(t, "coarse", 0, bin("truth", "copy:1000"))
+	// The driver can misplace each end of the work by a whole sample, so that must be long.
+	r := record(t, "coarse", 0, bin("truth", "copy:4000"))
 	contains(t, fmt.Sprint(r.Warnings), "GPM")
 	between(t, "occupancy by GPM", r.counter("occupancy"), 65, 90)
 	between(t, "active time by GPM, over busy time", r.counter("sm_active")/100*float64(r.Devices[0].CounterNs)/float64(*r.Devices[0].BusyNs), 0.9, 1.05)
