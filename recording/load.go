@@ -130,7 +130,7 @@ func (l *loader) load(c located) error {
 		return loadDictionary(l, c, &l.Metrics)
 	}
 	l.index[c.Kind] = append(l.index[c.Kind], c)
-	if c.Kind >= chunk.SchemaOf[Work]().Kind && c.Kind <= chunk.SchemaOf[Hold]().Kind && c.Last < chunk.MaxTime {
+	if c.Kind >= chunk.SchemaOf[Work]().Kind && c.Kind <= chunk.SchemaOf[Exact]().Kind && c.Last < chunk.MaxTime {
 		l.latest = max(l.latest, c.Last)
 	}
 	return nil

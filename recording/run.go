@@ -18,6 +18,11 @@ type Run struct {
 	// ExitStatus is the command's, as a shell shows it: 128+N for signal N.
 	// It means nothing unless Finished.
 	ExitStatus int `json:"exit_status"`
+	// Snapshot means that the file was copied from a run that went on. End is then
+	// when that was asked for, there is no ExitStatus, and some rows are later.
+	Snapshot bool `json:"snapshot,omitempty"`
+	// DroppedNs is how much of the run, before Start, was not kept. Some rows are earlier.
+	DroppedNs int64 `json:"dropped_ns,omitempty"`
 	// BufferBytes is the size of each process's transport buffer.
 	BufferBytes int64 `json:"buffer_bytes"`
 }

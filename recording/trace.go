@@ -2,7 +2,7 @@ package recording
 
 // Row is any type that a recording has a table of.
 type Row interface {
-	Work | Call | Marker | Overhead | ContextEvent | Loss | Clock | Power | Energy | Status | Count | Hole | Hold
+	Work | Call | Marker | Overhead | ContextEvent | Loss | Clock | Power | Energy | Status | Count | Hole | Hold | Switch | Exact
 }
 
 // Work is one kernel, copy, memset or whole graph that ran on a GPU.
@@ -31,6 +31,7 @@ const (
 	TimingValid      Timing = 0
 	TimingInvalid    Timing = 1 // CUPTI gave no times, or absurd ones
 	TimingUnfinished Timing = 2 // queued or running when its process ended
+	TimingDisturbed  Timing = 3 // replayed for exact counters, or spoiled as tracing was switched off
 )
 
 // Call is one call of a CUDA function on the host.
@@ -113,6 +114,28 @@ type ContextChange uint8
 const (
 	ContextCreated   ContextChange = 1
 	ContextDestroyed ContextChange = 2
+)
+
+// Switch is a moment from which a process is not traced, or is again. It is traced until its first.
+// Work that it launched before then is recorded whenever it runs. The rows of one process are in
+// order of time.
+type Switch struct {
+	_       struct{}  `ww:"29"`
+	Time    int64     `ww:"1,time"`
+	Process ProcessID `ww:"2"`
+	Pause   Pause     `ww:"3"`
+}
+
+// Pause is why a process is not traced.
+type Pause uint8
+
+// The reasons.
+const (
+	PauseNone       Pause = 0 // it is traced
+	PauseStopped    Pause = 1 // by the user, or by --delay or --duration
+	PauseOffDuty    Pause = 2 // between the windows of --duty
+	PauseUncaptured Pause = 3 // outside --capture-range or --capture-api
+	PauseMeasuring  Pause = 4 // for range profiling. A replayed kernel is still a [Work]
 )
 
 // Loss counts records that are missing from the recording, and gives the span

@@ -67,6 +67,7 @@ var constants = strings.Fields(`
 	KIND_PEER_COPY=CUPTI_ACTIVITY_KIND_MEMCPY2 KIND_GRAPH=CUPTI_ACTIVITY_KIND_GRAPH_TRACE
 	DOMAIN_DRIVER=CUPTI_CB_DOMAIN_DRIVER_API DOMAIN_RUNTIME=CUPTI_CB_DOMAIN_RUNTIME_API DOMAIN_RESOURCE=CUPTI_CB_DOMAIN_RESOURCE
 	DOMAIN_STATE=STATE_DOMAIN CONTEXT_CREATED=CUPTI_CBID_RESOURCE_CONTEXT_CREATED CONTEXT_DESTROYING=CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING
+	API_ENTER=CUPTI_API_ENTER AUTO_RANGE=CUPTI_AutoRange USER_RANGE=CUPTI_UserRange KERNEL_REPLAY=CUPTI_KernelReplay USER_REPLAY=CUPTI_UserReplay
 	FLUSH_FORCED=CUPTI_ACTIVITY_FLAG_FLUSH_FORCED ATTRIBUTE_ZEROED_BUFFERS=CUPTI_ACTIVITY_ATTR_ZEROED_OUT_ACTIVITY_BUFFER
 	ATTRIBUTE_PER_THREAD_BUFFERS=PER_THREAD THREAD_ID_SYSTEM=CUPTI_ACTIVITY_THREAD_ID_TYPE_SYSTEM OBJECT_THREAD=CUPTI_ACTIVITY_OBJECT_THREAD
 	DEVICE_MULTIPROCESSORS=CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT DEVICE_MAJOR=CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR
@@ -85,6 +86,8 @@ var constants = strings.Fields(`
 
 const (
 	placed = "kind start end device=deviceId context=contextId stream=streamId correlation=correlationId graph=graphId "
+	sized  = "size=structSize reserved=pPriv "
+	ranged = sized + "object=pRangeProfilerObject "
 	copied = placed + "node=graphNodeId bytes copy_kind=copyKind from=srcKind to=dstKind"
 )
 
@@ -104,13 +107,30 @@ var structs = []struct{ ours, fields, revisions string }{
 	{"resource", "context", "CUpti_ResourceData=0"},
 	{"state", "result=notification.result message=notification.message", "CUpti_StateData=24"},
 	{"subscriber", "size=structSize name=subscriberName holder=oldSubscriberName holder_size=oldSubscriberSize", "CUpti_SubscriberParams=130000"},
+	{"api_call", "site=callbackSite function=functionName parameters=functionParams result=functionReturnValue symbol=symbolName context correlation=correlationId", "CUpti_CallbackData=0"},
+	{"launch_config", "grid[0]=gridDimX grid[2]=gridDimZ block[0]=blockDimX block[2]=blockDimZ stream=hStream", "CUlaunchConfig=0"},
+	{"launch", "config.grid[0]=gridDimX config.grid[2]=gridDimZ config.block[0]=blockDimX config.block[2]=blockDimZ config.stream=hStream",
+		"cuLaunchKernel_params=0 cuLaunchKernel_ptsz_params=0 cuLaunchCooperativeKernel_params=0 cuLaunchCooperativeKernel_ptsz_params=0"},
+	{"launch_ex", "config", "cuLaunchKernelEx_params=0 cuLaunchKernelEx_ptsz_params=0"},
+	{"profiler", sized, "CUpti_Profiler_Initialize_Params=0"},
+	{"range_enable", ranged + "context=ctx", "CUpti_RangeProfiler_Enable_Params=24"},
+	{"range_object", ranged, "CUpti_RangeProfiler_Disable_Params=24 CUpti_RangeProfiler_Start_Params=24 CUpti_RangeProfiler_PopRange_Params=24"},
+	{"range_size", ranged + "metrics=pMetricNames metric_count=numMetrics ranges=maxNumOfRanges nodes=maxNumRangeTreeNodes image_bytes=counterDataSize",
+		"CUpti_RangeProfiler_GetCounterDataSize_Params=24"},
+	{"range_image", ranged + "image_bytes=counterDataSize image=pCounterData", "CUpti_RangeProfiler_CounterDataImage_Initialize_Params=24"},
+	{"range_config", ranged + "config_bytes=configSize config=pConfig image_bytes=counterDataImageSize image=pCounterDataImage range replay=replayMode " +
+		"ranges=maxRangesPerPass levels=numNestingLevels least_level=minNestingLevel pass=passIndex level=targetNestingLevel", "CUpti_RangeProfiler_SetConfig_Params=24"},
+	{"range_push", ranged + "name=pRangeName", "CUpti_RangeProfiler_PushRange_Params=24"},
+	{"range_stop", ranged + "pass=passIndex level=targetNestingLevel all_passes=isAllPassSubmitted", "CUpti_RangeProfiler_Stop_Params=24"},
+	{"range_decode", ranged + "dropped=numOfRangeDropped", "CUpti_RangeProfiler_DecodeData_Params=24"},
 	{"nvtx_event", "version size message_type=messageType message", "nvtxEventAttributes_t=0"},
 	{"nvtx_callbacks", "size=struct_size get_table=GetModuleFunctionTable", "NvtxExportTableCallbacks=0"},
 }
 
 func TestOurDeclarationsMatchNVIDIAs(t *testing.T) {
 	var facts fake.Facts
-	facts.Line("#include <cupti.h>\n#include <nvtx3/nvToolsExt.h>\n#include \"nvidia.h\"")
+	facts.Line("#include <stdbool.h>\n#include <cupti.h>\n#include <nvtx3/nvToolsExt.h>\n#include \"nvidia.h\"")
+	facts.Line("#include <cupti_profiler_target.h>\n#if CUPTI_API_VERSION >= 24\n#include <cupti_range_profiler.h>\n#endif")
 	facts.Line("#if CUPTI_API_VERSION >= 24\n#define STATE_DOMAIN CUPTI_CB_DOMAIN_STATE\n#define PER_THREAD CUPTI_ACTIVITY_ATTR_PER_THREAD_ACTIVITY_BUFFER\n" +
 		"#else\n#define PER_THREAD (CUPTI_ACTIVITY_ATTR_MEM_ALLOCATION_TYPE_HOST_PINNED + 1)\n#define STATE_DOMAIN CUPTI_CB_DOMAIN_SIZE\n#endif")
 	for _, pair := range constants {

@@ -17,7 +17,7 @@ func (b *book) closeBlock() {
 		b.settle(&b.running[i])
 		b.running[i].turn = 0
 	}
-	shared := b.shared || b.visits.touch(b.Blocks[b.block])
+	shared := b.shared || b.visits.Touch(b.Blocks[b.block])
 	if b.Joules != nil {
 		b.chargeEnergy(shared)
 	} else {
@@ -26,7 +26,7 @@ func (b *book) closeBlock() {
 		}
 	}
 	b.chargeCounts(shared)
-	b.cells, b.turn, b.idleNs, b.idleBase = b.cells[:0], 0, 0, 0
+	b.cells, b.turn, b.idleNs, b.idleBase, b.pausedNs = b.cells[:0], 0, 0, 0, 0
 	clear(b.byKey)
 }
 
@@ -49,11 +49,11 @@ func (b *book) anchor(baseJoules, workJoules float64) (onBase, onWork, covered, 
 	covered = min(float64(b.Ns[b.block])/float64(block.Len()), 1)
 	measured := b.Joules[b.block] / covered
 	if b.power.holding != nil {
-		held := min(*b.power.holding*float64(b.holds.within(block))/second, measured/2)
+		held := min(*b.power.holding*float64(b.holds.Within(block))/second, measured/2)
 		b.totals.HoldingJoules = new(held*covered + orZero(b.totals.HoldingJoules))
 		measured -= held
 	}
-	if excess := measured - baseJoules - workJoules; excess > 0 && b.untraced.touch(block) {
+	if excess := measured - baseJoules - workJoules; excess > 0 && b.untraced.Touch(block) {
 		b.totals.UntracedJoules += covered * excess
 		return 1, 1, covered, 0
 	}

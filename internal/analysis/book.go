@@ -20,6 +20,8 @@ type book struct {
 	turn    float64
 	// idleNs is the block's so far, and idleBase that weighted by the clock.
 	idleNs, idleBase float64
+	// pausedNs is the part of idleNs that was not traced.
+	pausedNs int64
 
 	cells  []*cell
 	byKey  map[cellKey]*cell
@@ -119,6 +121,9 @@ func (b *book) pass(t int64) {
 			b.turn += float64(t-b.now) / float64(n)
 		} else {
 			b.idleNs, b.idleBase = b.idleNs+float64(t-b.now), b.idleBase+float64(t-b.now)*baseAt(b.clocks.at(b.now+(t-b.now)/2))
+			if len(b.paused) > 0 {
+				b.pausedNs += b.paused.Within(timeline.Window{From: max(b.now, b.watchedFrom), Until: max(t, b.watchedFrom)})
+			}
 		}
 		b.now = t
 	}

@@ -133,7 +133,7 @@ func (l *launches) load(windows ...timeline.Window) (err error) {
 		l.byDevice[i] = l.byDevice[i][:0]
 	}
 	done := int64(math.MinInt64)
-	for _, w := range union(windows) {
+	for _, w := range timeline.Union(windows) {
 		err = errors.Join(err, l.work.near(w, func(rows []recording.Work) {
 			for i := range rows {
 				if r := &rows[i]; w.Overlaps(r.Start, r.Start+r.Duration) && r.Start >= done && r.Timing == recording.TimingValid && r.Duration > 0 {

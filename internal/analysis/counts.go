@@ -24,7 +24,7 @@ func (b *book) chargeCounts(shared bool) {
 		})
 	}
 	block, idle := b.Blocks[b.block], b.groups[0]
-	if ns := b.idleNs - float64(block.Clip(block.From, b.watchedFrom).Len()); ns > 0 && idle.rate != nil {
+	if ns := b.idleNs - float64(b.pausedNs+block.Clip(block.From, b.watchedFrom).Len()); ns > 0 && idle.rate != nil {
 		b.count(&b.totals.Idle, idle, ns, func(t int) count { return idle.countIn(t, ns) })
 	}
 }

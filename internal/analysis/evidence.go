@@ -5,6 +5,7 @@ const (
 	folds = 8
 	// partsPerSample bounds the memory for samples that are long enough to hold many groups.
 	partsPerSample = 8
+	gapShare       = 0.2
 )
 
 // evidence is one device's samples, each with what ran in it. Neighbours in which one and the same
@@ -53,6 +54,10 @@ func (d *device) witness(samples []sample, launches []launch, offset int64) {
 	var parts [][]part
 	var store []part
 	overlaps(samples, launches, offset, func(s *sample, inside []part) {
+		// While tracing is off, what looks idle may be other work. The gap between two launches cannot.
+		if n := len(inside); n > 0 && inside[n-1].group == 0 && inside[n-1].ns > gapShare*float32(s.Len()) && d.paused.Touch(s.Window) {
+			return
+		}
 		if len(piece) > 0 && s.Until-piece[0].From > pieceNs {
 			d.consider(piece, parts)
 			piece, parts, store = piece[:0], parts[:0], store[:0]
@@ -60,7 +65,9 @@ func (d *device) witness(samples []sample, launches []launch, offset int64) {
 		store = append(store, inside...)
 		piece, parts = append(piece, s), append(parts, store[len(store)-len(inside):])
 	})
-	d.consider(piece, parts)
+	if len(piece) > 0 {
+		d.consider(piece, parts)
+	}
 }
 
 func (d *device) consider(piece []*sample, parts [][]part) {
@@ -96,7 +103,7 @@ func (d *device) consider(piece []*sample, parts [][]part) {
 			alone = parts[i][0].group
 		}
 		last := &e.rows[len(e.rows)-1]
-		last.ns, last.untraced = last.ns+float64(s.Len()), last.untraced || d.untraced.touch(s.Window)
+		last.ns, last.untraced = last.ns+float64(s.Len()), last.untraced || d.untraced.Touch(s.Window)
 		e.ns += float64(s.Len())
 		for t, count := range s.counts {
 			e.counts[len(e.counts)-e.terms+t] += count

@@ -36,9 +36,11 @@ type device struct {
 	// first counter sample.
 	firstContext, watchedFrom int64
 	clocks                    clocks
+	// paused is the part of untraced in which tracing was switched off.
+	paused timeline.Spans
 	// wattwarp held its counter hardware in holds. NVML listed another process in visits. Those are
 	// left out of the fits, as avoided, unless they are most of the run.
-	holds, untraced, visits, avoided spans
+	holds, untraced, visits, avoided timeline.Spans
 
 	families map[familyKey]*family
 	shapes   map[shapeKey]*shape
@@ -83,15 +85,15 @@ func (m *Model) readConditions() error {
 		each(m.f, func(s *recording.Status) {
 			d := m.devices[s.Device]
 			if d.clocks.add(s.Time, s.SMClockMHz); s.OtherProcesses > 0 {
-				d.visits.extend(m.run().Clip(s.Time-listedEvery, s.Time))
+				d.visits.Extend(m.run().Clip(s.Time-listedEvery, s.Time))
 			}
 		}),
-		each(m.f, func(h *recording.Hold) { m.devices[h.Device].holds.toggle(h.Time, h.Taken != 0) }))
+		each(m.f, func(h *recording.Hold) { m.devices[h.Device].holds.Toggle(h.Time, h.Taken != 0) }))
 	for _, d := range m.devices {
 		if d.clocks.finish(d.info.MaxSMClockMHz); d.firstContext == math.MaxInt64 {
 			d.firstContext = m.f.Run.Start
 		}
-		if used := m.run().Clip(d.firstContext, math.MaxInt64); d.visits.within(used) > used.Len()/2 {
+		if used := m.run().Clip(d.firstContext, math.MaxInt64); d.visits.Within(used) > used.Len()/2 {
 			d.shared = true
 		} else {
 			d.avoided = d.visits

@@ -165,11 +165,11 @@ func (d *device) ownReadings(all []reading) (own []reading) {
 		if r.time < d.firstContext+settleNs || len(d.holds) > 0 && r.time < d.holds[0].From+settleNs {
 			continue
 		}
-		if shown := (timeline.Window{From: r.time - settleNs, Until: r.time}); d.untraced.touch(shown) || d.avoided.touch(shown) {
+		if shown := (timeline.Window{From: r.time - settleNs, Until: r.time}); d.untraced.Touch(shown) || d.avoided.Touch(shown) {
 			continue
 		}
 		if d.power.holding != nil {
-			r.watts -= *d.power.holding * float64(d.holds.within(timeline.Window{From: r.time - recent, Until: r.time})) / recent
+			r.watts -= *d.power.holding * float64(d.holds.Within(timeline.Window{From: r.time - recent, Until: r.time})) / recent
 		}
 		own = append(own, r)
 	}

@@ -66,7 +66,7 @@ func (r *sampleReader) read(w timeline.Window) ([][]sample, error) {
 			d.watchedFrom = min(d.watchedFrom, s.From)
 		}
 		all[id] = slices.DeleteFunc(all[id], func(s sample) bool {
-			return s.filled < whole || r.spoiled[[2]int64{int64(id), s.From}] || d.avoided.touch(s.Window)
+			return s.filled < whole || r.spoiled[[2]int64{int64(id), s.From}] || d.avoided.Touch(s.Window)
 		})
 		slices.SortFunc(all[id], func(a, b sample) int { return cmp.Compare(a.From, b.From) })
 	}
@@ -97,9 +97,9 @@ func (m *Model) gatherSamples() error {
 		byDevice, err := r.read(w)
 		var around []timeline.Window
 		for _, samples := range byDevice {
-			var own spans
+			var own timeline.Spans
 			for _, s := range samples {
-				own.extend(timeline.Window{From: s.From - maxOffset, Until: s.Until + maxOffset})
+				own.Extend(timeline.Window{From: s.From - maxOffset, Until: s.Until + maxOffset})
 			}
 			around = append(around, own...)
 		}

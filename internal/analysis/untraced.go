@@ -20,8 +20,26 @@ func (m *Model) findUntraced() error {
 	for id := range m.f.Processes {
 		err = errors.Join(err, m.findTails(recording.ProcessID(id), work, tails))
 	}
+	pauses := timeline.ReadPauses(m.f)
 	for id, d := range m.devices {
-		d.untraced = union(lost, tails[id])
+		err = errors.Join(err, m.findPauses(d, pauses.On(d.id), work))
+		d.untraced = timeline.Union(lost, tails[id], d.paused)
+	}
+	return err
+}
+
+// findPauses lets each last until the next work in the trace, since what was launched in it may run until then.
+func (m *Model) findPauses(d *device, switchedOff timeline.Spans, work *table[recording.Work]) (err error) {
+	for _, w := range switchedOff {
+		next := m.run().Clip(w.Until, w.Until+second)
+		err = errors.Join(err, work.near(next, func(rows []recording.Work) {
+			for i := range rows {
+				if r := &rows[i]; next.Has(r.Start) && r.Timing == recording.TimingValid && m.f.Streams[r.Stream].Device == d.id {
+					next.Until = r.Start
+				}
+			}
+		}))
+		d.paused.Extend(timeline.Window{From: w.From, Until: max(next.Until, w.Until)})
 	}
 	return err
 }

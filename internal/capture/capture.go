@@ -24,6 +24,8 @@ type Options struct {
 	Shown []string
 	// Writer names this build in the recording.
 	Writer string
+	// Serve, if set, is given the collector while the command runs.
+	Serve func(*collect.Collector) (stop func())
 	// Stdout and Stderr are the command's. Nil means wattwarp's own.
 	Stdout, Stderr io.Writer
 }
@@ -36,6 +38,8 @@ type Result struct {
 	Signal syscall.Signal
 	// WriteErr is not nil if part of the recording could not be written.
 	WriteErr error
+	// Unmeasured means that Options.Order was not carried out in full.
+	Unmeasured bool
 }
 
 // StartError means that the command could not be run.
@@ -116,6 +120,10 @@ func Run(opts Options, open func() (io.Writer, error)) (Result, error) {
 		collector.Note(text)
 	}
 
+	if opts.Serve != nil {
+		defer opts.Serve(collector)()
+	}
+
 	result, err := execute(opts, env, relay)
 	if start := new(StartError); errors.As(err, &start) {
 		collector.Abandon()
@@ -124,6 +132,7 @@ func Run(opts Options, open func() (io.Writer, error)) (Result, error) {
 		return result, errors.Join(err, collector.Finish(125))
 	}
 	result.WriteErr = collector.Finish(result.Status)
+	result.Unmeasured = collector.Unmeasured()
 	return result, nil
 }
 

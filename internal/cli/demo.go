@@ -57,7 +57,7 @@ With no GPU, it reports a real recording of a PyTorch training run instead.`,
 		if err := show.write(summary, os.Stdout); err != nil || r.file == nil {
 			return err
 		}
-		say("wrote %s", r.file.Name())
+		say("wrote %s", r.path)
 		return nil
 	})
 	return cmd
@@ -78,7 +78,7 @@ func demoRecording(r *recorder, asked *pick.Devices) (data []byte, err error) {
 		}
 		defer func() {
 			if err = cmp.Or(err, r.file.Close()); err != nil && r.size() == 0 {
-				_ = os.Remove(r.file.Name())
+				_ = os.Remove(r.path)
 			}
 		}()
 	}

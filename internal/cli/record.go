@@ -14,6 +14,7 @@ import (
 
 	"github.com/wattwarp/wattwarp/internal/capture"
 	"github.com/wattwarp/wattwarp/internal/event"
+	"github.com/wattwarp/wattwarp/internal/flight"
 	"github.com/wattwarp/wattwarp/internal/names"
 	"github.com/wattwarp/wattwarp/internal/nv/cupti"
 	"github.com/wattwarp/wattwarp/internal/report"
@@ -24,6 +25,8 @@ const (
 	defaultBufferBytes = 64 << 20
 	// A warning given longer ago than this has scrolled away, so the summary repeats it.
 	warningMemory = time.Minute
+
+	outputUsage = "write to `FILE`; %h, %p and %r are the host, process ID and rank (default " + capture.DefaultOutput + ")"
 )
 
 // recorder makes one recording file.
@@ -32,7 +35,11 @@ type recorder struct {
 	output       string
 	force, quiet bool
 
-	file *os.File
+	keep time.Duration
+
+	// file is nil until it has been created at path.
+	file io.WriteCloser
+	path string
 	// said holds when each warning was given.
 	said map[string]time.Time
 }
@@ -52,15 +59,26 @@ func cuptiFlag(cmd *cobra.Command, value *string) {
 
 func (r *recorder) create() (io.Writer, error) {
 	path, err := capture.ExpandOutput(cmp.Or(r.output, capture.DefaultOutput))
+	var file *os.File
 	switch {
 	case err != nil:
 		return nil, &exitError{statusUsage, err}
 	case r.output == "":
-		r.file, err = capture.CreateUnique(path)
+		file, err = capture.CreateUnique(path)
 	default:
-		r.file, err = capture.Create(path, r.force)
+		file, err = capture.Create(path, r.force)
 	}
-	return r.file, err
+	if err != nil {
+		return nil, err
+	}
+	if r.file, r.path = file, file.Name(); r.keep > 0 {
+		keeper, err := flight.Keep(file, r.keep, func(text string) { say("warning: %s", text) })
+		if err != nil {
+			return nil, err
+		}
+		r.file = keeper
+	}
+	return r.file, nil
 }
 
 // record runs the command. Afterwards the file is closed, or gone if the command
@@ -94,21 +112,21 @@ func (r *recorder) record() (capture.Result, error) {
 	}
 	result.WriteErr = cmp.Or(result.WriteErr, r.file.Close())
 	if start := new(capture.StartError); errors.As(err, &start) && r.size() >= 0 {
-		_ = os.Remove(r.file.Name()) // It holds nothing.
+		_ = os.Remove(r.path) // It holds nothing.
 	}
 	return result, err
 }
 
 // size returns the recording's, or -1 if it did not go to a regular file.
 func (r *recorder) size() int64 {
-	if info, err := os.Stat(r.file.Name()); err == nil && info.Mode().IsRegular() {
+	if info, err := os.Stat(r.path); err == nil && info.Mode().IsRegular() {
 		return info.Size()
 	}
 	return -1
 }
 
 func (r *recorder) report(opts report.Options) (*report.Report, error) {
-	summary, err := readReport(r.file.Name(), opts)
+	summary, err := readReport(r.path, opts)
 	if err == nil {
 		summary.Warnings = slices.DeleteFunc(summary.Warnings, func(w string) bool { return time.Since(r.said[w]) < warningMemory })
 	}
@@ -128,7 +146,7 @@ to stderr, and wattwarp exits as the command did. Its own failures exit 125, or
 		Example: `  wattwarp record -- python train.py
   srun wattwarp record -o 'run-%r.ww' -- ./solver`,
 	}
-	r := newRecorder(cmd, "write to `FILE`; %h, %p and %r are the host, process ID and rank (default "+capture.DefaultOutput+")")
+	r := newRecorder(cmd, outputUsage)
 	api, graphs, peek := "key", "nodes", "auto"
 	var events eventsFlag
 	var noCounters bool
@@ -143,6 +161,7 @@ to stderr, and wattwarp exits as the command did. Its own failures exit 125, or
 	flags.BoolVar(&noCounters, "no-counters", false, "leave the counter hardware to another profiler")
 	flags.BoolVar(&r.NoTrace, "no-trace", false, "leave CUPTI to another profiler, and record only power, counters and ranges")
 	choiceFlag(cmd, &peek, "peek", "read finished records from buffers that CUPTI holds back; auto is on for the CUPTI versions tried", "auto", "on", "off")
+	r.addScheduleFlags(cmd)
 	flags.BoolVarP(&r.quiet, "quiet", "q", false, "print warnings but no summary")
 
 	cmd.RunE = failing(statusAround, func(args []string) error {
@@ -155,23 +174,35 @@ to stderr, and wattwarp exits as the command did. Its own failures exit 125, or
 		if peek != "auto" {
 			r.Peek = new(peek == "on")
 		}
+		if err := r.checkSchedule(); err != nil {
+			return err
+		}
 		if err := r.chooseCounters(&events, noCounters); err != nil {
 			return err
 		}
-		result, err := r.record()
-		if err != nil {
-			return asExit(err)
-		}
-		// From here on the command has run, and its status stands whatever fails.
-		if result.WriteErr != nil {
-			say("warning: %v", result.WriteErr)
-		}
-		if err := r.summarize(); err != nil {
-			say("warning: there is no summary: %v", err)
-		}
-		return exitAs(result)
+		return r.run()
 	})
 	return cmd
+}
+
+// run records the user's command, sums it up and ends as it did.
+func (r *recorder) run() error {
+	r.Serve = r.serve
+	result, err := r.record()
+	if err != nil {
+		return asExit(err)
+	}
+	// From here on the command has run, and its status stands whatever fails in recording it.
+	if result.WriteErr != nil {
+		say("warning: %v", result.WriteErr)
+	}
+	if err := r.summarize(); err != nil {
+		say("warning: there is no summary: %v", err)
+	}
+	if result.Unmeasured && result.Status == 0 {
+		return errors.New("the measurement is not complete; the warnings above say why")
+	}
+	return exitAs(result)
 }
 
 func (r *recorder) chooseCounters(events *eventsFlag, none bool) error {
@@ -180,7 +211,7 @@ func (r *recorder) chooseCounters(events *eventsFlag, none bool) error {
 		return usageError("-e names counters and --no-counters turns them off; leave one out")
 	case none && r.CounterInterval != 0:
 		return usageError("--counter-interval is for counters and --no-counters turns them off; leave one out")
-	case none:
+	case none, r.Duty > 0 && len(events.names) == 0 && r.CounterInterval == 0: // Bursts would seldom meet a window.
 	case len(events.names) == 0:
 		r.Counters = event.Recorded()
 	default: // Power, clocks and temperature are recorded in any case.
@@ -210,6 +241,6 @@ func (r *recorder) summarize() error {
 		summary.WriteTable(page, report.Overview, 0)
 		fmt.Fprintf(os.Stderr, "\n%s\n", page)
 	}
-	say("wrote %s (%s)", r.file.Name(), units.Bytes(uint64(r.size())))
+	say("wrote %s (%s)", r.path, units.Bytes(uint64(r.size())))
 	return nil
 }

@@ -45,6 +45,9 @@ type Options struct {
 	Counters []event.Name
 	// CounterInterval makes sampling continuous. Without it, a traced run is sampled in bursts.
 	CounterInterval time.Duration
+	Schedule
+	// Order, if set, is carried out from the start.
+	Order *Order
 	// Peek says whether to read finished records from buffers that CUPTI still
 	// holds. Nil means where that has been tried.
 	Peek *bool
@@ -70,19 +73,24 @@ type Collector struct {
 	firstCUDA  sync.Once
 	firstTrace sync.Once
 	stop       chan struct{}
-	loops      sync.WaitGroup // accept and tick
+	loops      sync.WaitGroup // accept, tick and the schedule
 	serving    sync.WaitGroup // one for each connection
+	// Resume and Pause take turns, and so do calls of Measure.
+	commands, measuring sync.Mutex
 
-	mu                     sync.Mutex
-	w                      *store.Writer
-	conns                  map[*net.UnixConn]bool
-	sessions               []*session // those running, and those that ended a moment ago
-	devices                []*device
-	watches                []*counterWatch
-	notes                  map[string]bool
-	buffer                 ring.Buffer
-	sawCUDA, missedProcess bool
-	closed                 bool // a sampler that hung may yet return
+	mu       sync.Mutex
+	w        *store.Writer
+	conns    map[*net.UnixConn]bool // whether each is past its start-up
+	sessions []*session             // those running, and those that ended a moment ago
+	devices  []*device
+	watches  []*counterWatch
+	notes    map[string]bool
+	buffer   ring.Buffer
+	steering
+	order                                          *order
+	orders                                         uint32
+	sawProcess, sawCUDA, sawTracing, missedProcess bool
+	closed                                         bool // a sampler that hung may yet return
 }
 
 // Start starts to collect from the agents that connect to listener. The run
@@ -93,7 +101,11 @@ func Start(listener *net.UnixListener, out io.Writer, run recording.Run, opts Op
 	if c.listener = listener; opts.Label == nil {
 		c.sensors = startSensors(startInbox(c.locked))
 	}
+	if opts.Order != nil {
+		c.order = c.newOrder(*opts.Order)
+	}
 	c.flush()
+	c.startSchedule()
 	c.loops.Go(c.accept)
 	c.loops.Go(c.tick)
 	return c
@@ -116,7 +128,7 @@ func (c *Collector) accept() {
 			time.Sleep(drainPeriod)
 			continue
 		}
-		c.locked(func() { c.conns[conn] = true })
+		c.locked(func() { c.conns[conn] = false })
 		c.serving.Go(func() {
 			c.serve(conn)
 			c.locked(func() { delete(c.conns, conn) })
@@ -155,6 +167,9 @@ func (c *Collector) drainAll() {
 }
 
 func (c *Collector) flush() {
+	if c.closed {
+		return
+	}
 	wall := clock.Wall()
 	c.w.Clocks.Append(recording.Clock{Time: wall.Host(), UnixNano: wall.Other})
 	c.w.Flush()
@@ -197,7 +212,8 @@ func (c *Collector) Finish(exitStatus int) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.explainAbsences()
-	c.finishCounters(run.End)
+	c.explainOrder()
+	c.finishCounters()
 	c.flush()
 	c.closed = true
 	if lost, err := c.w.Close(run); lost > 0 {
@@ -214,12 +230,20 @@ func (c *Collector) shutDown(end int64) {
 	close(c.stop)
 	c.loops.Wait()
 	c.locked(func() {
-		for conn := range c.conns {
-			conn.Close()
+		for conn, started := range c.conns {
+			// The last measurements may be waiting to be read.
+			if !started || errors.Join(conn.CloseRead(), conn.SetWriteDeadline(time.Now())) != nil {
+				conn.Close()
+			}
 		}
 	})
 	c.serving.Wait()
 	if c.sensors != nil {
+		c.locked(func() {
+			for _, w := range c.watches {
+				w.halt(end)
+			}
+		})
 		c.sensors.finish(end)
 	}
 }

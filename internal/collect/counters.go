@@ -3,6 +3,7 @@ package collect
 import (
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 	"time"
@@ -24,40 +25,78 @@ const (
 // prepareCounters does the part of the set-up that is the same for every GPU, while
 // the program creates its first context.
 func (c *Collector) prepareCounters(target cupti.Target) {
-	if len(c.opts.Counters) > 0 {
+	if len(c.opts.Counters) > 0 || c.opts.Order != nil {
 		c.firstCUDA.Do(func() {
 			go func() { _, _ = sampling.Load(target, c.Note) }() // Each device asks again, and reports.
 		})
 	}
 }
 
-// counterWatch samples one device's counters into the recording.
+// recipe is how a device's counters are sampled.
+type recipe struct {
+	names  []event.Name
+	target cupti.Target
+	period time.Duration
+}
+
+// counterWatch samples one device's counters into the recording, until it is halted.
 type counterWatch struct {
 	c     *Collector
 	d     *device
 	index int
 	name  string
 
+	// stop is closed once until is set, and done once the hardware is free.
+	stop, done chan struct{}
+	until      int64
+
 	// The collector's lock guards the rest. The time up to end is accounted for, unless
-	// the device has no counters at all.
-	end        int64
-	live, none bool
+	// there are no counters at all.
+	end                int64
+	live, none, halted bool
 }
 
 // watchCounters starts to sample a device of the process, which waits so long for that.
-// It needs the collector's lock.
+// It needs the collector's lock, as do followAll, startWatch, halt and account.
 func (s *session) watchCounters(d *device, names []event.Name, waits time.Duration) {
-	c, target, announced := s.c, s.target, clock.Now()
-	w := &counterWatch{c: c, d: d, index: d.info.Index, name: d.info.Name, end: announced}
-	if c.watches = append(c.watches, w); waits == 0 {
-		w.end = max(announced-agentPoll, s.process.Start)
+	d.counters = &recipe{names, s.target, s.c.opts.CounterInterval}
+	if d.counters.period == 0 && s.process.CUPTI == "" {
+		d.counters.period = untracedPeriod
 	}
-	period := c.opts.CounterInterval
-	if period == 0 && s.process.CUPTI == "" {
-		period = untracedPeriod
+	if !s.c.resting {
+		if w := s.c.startWatch(d, waits); waits == 0 {
+			w.end = max(w.end-agentPoll, s.process.Start)
+		}
 	}
+}
+
+// followAll starts and halts samplers as the schedule and the orders want.
+func (c *Collector) followAll() {
+	for _, d := range c.devices {
+		wanted, running := d.counters != nil && !c.resting && d.lent == 0, d.watch != nil && !d.watch.halted
+		switch {
+		case c.stopped():
+		case wanted && !running:
+			c.startWatch(d, math.MaxInt64).none = true // Nothing is missing until it is live.
+		case running && !wanted:
+			d.watch.halt(clock.Now())
+		}
+	}
+}
+
+func (c *Collector) startWatch(d *device, waits time.Duration) *counterWatch {
+	before, announced := d.watch, clock.Now()
+	w := &counterWatch{c: c, d: d, index: d.info.Index, name: d.info.Name, end: announced, stop: make(chan struct{}), done: make(chan struct{})}
+	c.watches, d.watch, d.starting = append(c.watches, w), w, d.starting+1
 	c.sensors.watchers.Go(func() {
-		f := w.open(names, target, period)
+		defer close(w.done)
+		if before != nil {
+			<-before.done
+		}
+		var f *feed
+		if before == nil || !closed(w.stop) {
+			f = w.open(d.counters.names, d.counters.target, d.counters.period)
+		}
 		c.sensors.inbox.post(func() {
 			c.samplerLive(d)
 			if w.none = f == nil; w.none {
@@ -68,31 +107,53 @@ func (s *session) watchCounters(d *device, names []event.Name, waits time.Durati
 			}
 			w.live, w.end = true, f.since
 		})
-		if f == nil {
-			return
+		if f != nil {
+			w.sample(f)
 		}
-		defer f.Close() //nolint:errcheck // The process is about to end, which frees it too.
-		if bursts, ok := f.Source.(*sampling.Bursts); !ok {
-			w.follow(f, nil)
-		} else if w.follow(f, time.After(sampling.Opening)) {
-			c.sensors.watchers.Go(func() { w.followCoarsely(names) })
-			w.takeBursts(f, bursts)
+		if closed(w.stop) {
+			c.sensors.inbox.post(func() {
+				w.account()
+				c.watches = slices.DeleteFunc(c.watches, func(other *counterWatch) bool { return other == w })
+			})
 		}
 	})
+	return w
 }
 
-// finishCounters stores as holes what the samplers have not accounted for, whether they
-// broke down, fell silent or are stuck in CUPTI. It needs the collector's lock.
-func (c *Collector) finishCounters(end int64) {
+func (w *counterWatch) sample(f *feed) {
+	defer f.Close() //nolint:errcheck // Whoever wants the hardware next will hear of it.
+	if bursts, ok := f.Source.(*sampling.Bursts); !ok {
+		w.follow(f, nil)
+	} else if w.follow(f, time.After(sampling.Opening)) {
+		w.c.sensors.watchers.Go(func() { w.followCoarsely(w.d.counters.names) })
+		w.takeBursts(f, bursts)
+	}
+}
+
+func (w *counterWatch) halt(until int64) {
+	if !w.halted {
+		w.halted, w.until = true, until
+		close(w.stop)
+	}
+}
+
+// account stores as a hole what the sampler has not accounted for, whether it broke down, fell
+// silent or is stuck in CUPTI.
+func (w *counterWatch) account() {
+	if w.live {
+		w.hole(w.end, w.until, recording.HoleLost)
+	} else if !w.none {
+		w.hole(w.end, w.until, recording.HoleLate)
+	}
+}
+
+// finishCounters needs the collector's lock.
+func (c *Collector) finishCounters() {
 	for _, w := range c.watches {
-		if w.live {
-			w.hole(w.end, end, recording.HoleLost)
-		} else if !w.none {
-			w.hole(w.end, end, recording.HoleLate)
-		}
+		w.account()
 	}
 	for _, n := range c.opts.Counters {
-		if n.Device != event.AnyDevice && !slices.ContainsFunc(c.watches, func(w *counterWatch) bool { return n.On(w.index) }) {
+		if n.Device != event.AnyDevice && !slices.ContainsFunc(c.devices, func(d *device) bool { return d.counters != nil && n.On(d.index) }) {
 			c.note(fmt.Sprintf("%s:device=%d was not sampled, because that GPU was not used or not chosen", n.Text, n.Device))
 		}
 	}

@@ -25,6 +25,7 @@ const (
 // like, so they are joined by UUID.
 type device struct {
 	uuid     string // without its prefix; "" if the agent could not tell
+	index    int    // as in info, which needs the lock
 	info     recording.Device
 	id       recording.DeviceID // if selected
 	selected bool
@@ -33,6 +34,13 @@ type device struct {
 	// activity is kept by the trace. Its work has had no op from nextOp on.
 	activity sampling.Activity
 	nextOp   recording.OpID
+
+	// counters says how to sample it, if at all, and watch is its latest sampler.
+	counters *recipe
+	watch    *counterWatch
+	// lent counts those who want the counter hardware left free, for the agent of measuredBy.
+	lent       int
+	measuredBy *session
 }
 
 // device returns what a device number means in this process, or nil if it can
@@ -80,7 +88,7 @@ func (s *session) release() {
 // findDevice starts the samplers of a device that is new, for which the process waits
 // so long.
 func (s *session) findDevice(info recording.Device, waits time.Duration) *device {
-	c, d := s.c, &device{info: info, uuid: cuda.BareUUID(info.UUID)}
+	c, d := s.c, &device{info: info, index: info.Index, uuid: cuda.BareUUID(info.UUID)}
 	if i := slices.IndexFunc(c.devices, func(known *device) bool {
 		return known.uuid == d.uuid && (d.uuid != "" || known.info.Index == d.info.Index)
 	}); i >= 0 {
@@ -98,7 +106,6 @@ func (s *session) findDevice(info recording.Device, waits time.Duration) *device
 		d.starting++
 		c.sensors.watch(c, d)
 		if names := event.On(c.opts.Counters, d.info.Index); len(names) > 0 {
-			d.starting++
 			s.watchCounters(d, names, waits)
 		}
 	}

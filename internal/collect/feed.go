@@ -104,9 +104,9 @@ func (w *counterWatch) post(f *feed, samples []sampling.Sample, err error) {
 	})
 }
 
-// follow reads a source until the recording is over. It reports whether the time was up first.
+// follow reads a source until the watch is halted. It reports whether the time was up first.
 func (w *counterWatch) follow(f *feed, timeUp <-chan time.Time) bool {
-	s, end := w.c.sensors, f.since
+	end := f.since
 	drain := func() (ok bool) {
 		samples, err := f.Drain()
 		if len(samples) > 0 {
@@ -117,7 +117,7 @@ func (w *counterWatch) follow(f *feed, timeUp <-chan time.Time) bool {
 	}
 	for stopping := false; !stopping; {
 		select {
-		case <-s.stop:
+		case <-w.stop:
 			stopping = true
 		case <-timeUp:
 			asked := clock.Now()
@@ -132,8 +132,8 @@ func (w *counterWatch) follow(f *feed, timeUp <-chan time.Time) bool {
 			}
 		}
 	}
-	f.EndAt(s.end)
-	for deadline := clock.Now() + lastSamplePatience; clock.Now() < deadline && drain() && end < s.end; {
+	f.EndAt(w.until)
+	for deadline := clock.Now() + lastSamplePatience; clock.Now() < deadline && drain() && end < w.until; {
 		time.Sleep(lastSamplePoll)
 	}
 	return false
@@ -149,16 +149,16 @@ func (w *counterWatch) followCoarsely(names []event.Name) {
 	}
 }
 
-// takeBursts does so until the recording is over.
+// takeBursts does so until the watch is halted.
 func (w *counterWatch) takeBursts(f *feed, bursts *sampling.Bursts) {
 	s := w.c.sensors
 	var activity atomic.Pointer[sampling.Activity]
 	activity.Store(new(sampling.Activity))
-	err := bursts.Run(s.stop, func() sampling.Activity {
+	err := bursts.Run(w.stop, func() sampling.Activity {
 		s.inbox.post(func() { activity.Store(new(w.d.activity)) })
 		return *activity.Load()
 	}, func(samples []sampling.Sample, err error) { w.post(f, samples, err) })
 	if w.post(f, nil, err); err == nil {
-		s.inbox.post(func() { w.end = s.end })
+		s.inbox.post(func() { w.end = w.until })
 	}
 }

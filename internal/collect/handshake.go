@@ -4,9 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io"
 	"net"
-	"os"
 	"runtime"
 	"strings"
 
@@ -26,44 +24,6 @@ const errMultipleSubscribers = 39
 // peekTried holds the CUPTI versions on which reading buffers that CUPTI still
 // holds has been seen to work. It is undocumented, so others do without.
 var peekTried = map[cupti.Version]bool{18: true, 24: true, 28: true, 130001: true, 130200: true}
-
-// link is the socket to one agent.
-type link struct{ conn *net.UnixConn }
-
-func (l link) send(kind, value uint32, text string, rights []byte) error {
-	m := wire.Message{Type: kind, Value: value}
-	copy(m.Text[:len(m.Text)-1], text)
-	_, _, err := l.conn.WriteMsgUnix(wire.Bytes(&m), rights, nil)
-	return err
-}
-
-func (l link) receive(want uint32) (*wire.Message, error) {
-	m := new(wire.Message)
-	n, err := l.conn.Read(wire.Bytes(m))
-	if err == nil && (n != len(wire.Bytes(m)) || m.Type != want) {
-		err = io.ErrUnexpectedEOF
-	}
-	return m, err
-}
-
-func (l link) command(kind, value uint32, text string) (*wire.Message, error) {
-	if err := l.send(kind, value, text, nil); err != nil {
-		return nil, err
-	}
-	return l.receive(wire.Result)
-}
-
-// peer returns the process at the other end, if it is the same user's.
-func (l link) peer() (pid int, err error) {
-	cred, err := peer.Of(l.conn)
-	if err != nil {
-		return 0, err
-	}
-	if int(cred.Uid) != os.Geteuid() {
-		return 0, fmt.Errorf("it runs as user %d, not as wattwarp's", cred.Uid)
-	}
-	return int(cred.Pid), nil
-}
 
 // serve runs one connection from its first packet to its end.
 func (c *Collector) serve(conn *net.UnixConn) {
@@ -89,7 +49,8 @@ func (c *Collector) serve(conn *net.UnixConn) {
 		c.locked(func() { c.missedProcess = true })
 		return
 	}
-	_, _ = l.receive(0) // Nothing more comes; this returns when either side closes.
+	c.locked(func() { c.conns[conn] = true })
+	c.answer(l, s)
 	s.outlast()
 }
 
@@ -109,6 +70,10 @@ func (c *Collector) welcome(l link) (*session, error) {
 	defer memory.Close()
 	process := recording.Process{
 		PID: pid, Name: peer.Name(pid), Rank: Rank(cupti.TargetOf(pid).Getenv), Start: start,
+	}
+	copy(r.Shared.Wishes.CaptureRange[:wire.MaxRangeName-1], c.opts.CaptureRange)
+	if c.opts.Order != nil {
+		copy(r.Shared.Wishes.MeasuredRange[:wire.MaxRangeName-1], c.opts.Order.Range)
 	}
 	if err := l.send(wire.Welcome, uint32(len(r.Chunks)), "", unix.UnixRights(int(memory.Fd()))); err != nil {
 		return nil, errors.Join(errors.New("wattwarp was stalled for longer than the 2 s that a program waits for it"), r.Close())
@@ -201,6 +166,16 @@ func (c *Collector) tryCUPTI(l link, s *session, path string, driver cuda.Versio
 	if c.opts.WholeGraphs {
 		flags |= wire.TraceWholeGraphs
 	}
+	if c.opts.CaptureAPI {
+		flags |= wire.TraceCaptureAPI
+	}
+	if version < cupti.SwitchesOffSafely {
+		flags |= wire.TraceKeepKernels
+		// Tracing would add to a range's counts, and could not be stopped for it.
+		if c.opts.Order != nil && c.opts.Order.Range != "" {
+			c.locked(func() { c.paused = true; c.wishAll() })
+		}
+	}
 	if *cmp.Or(c.opts.Peek, new(peekTried[version] && runtime.GOARCH == "amd64")) {
 		flags |= wire.TracePeek
 	}
@@ -209,7 +184,10 @@ func (c *Collector) tryCUPTI(l link, s *session, path string, driver cuda.Versio
 	}
 	switch text := wire.Text(result.Text[:]); result.Code {
 	case 0:
-		s.update(func(p *recording.Process) { p.CUPTI, p.CUPTIVersion = path, int(version) })
+		s.update(func(p *recording.Process) { p.CUPTI, p.CUPTIVersion, c.sawTracing = path, int(version), true })
+		if flags&wire.TraceKeepKernels != 0 {
+			c.locked(func() { s.sieve = &sieve{waiting: map[uint32][]recording.Work{}} })
+		}
 		if c.opts.Tracing != nil {
 			c.firstTrace.Do(func() { c.opts.Tracing(version) })
 		}

@@ -33,6 +33,8 @@ type session struct {
 	// pending is the work that was seen waiting and has not come since.
 	pending map[workKey]recording.Work
 
+	switches
+
 	// now is when the bytes being translated were read, and before is when the
 	// previous drain began.
 	now, before  int64
@@ -54,7 +56,9 @@ func (c *Collector) newSession(p recording.Process, r *ring.Ring) *session {
 		before: p.Start, lastStream: [3]uint32{wire.MaxDevices},
 	}
 	s.lastThreadID = c.w.Threads.ID(recording.Thread{Process: s.id})
-	c.sessions = append(c.sessions, s)
+	c.sessions, c.sawProcess = append(c.sessions, s), true
+	c.placeMarks()
+	s.wish()
 	return s
 }
 
@@ -164,12 +168,14 @@ func (s *session) end() {
 	if err := s.ring.Close(); err != nil {
 		s.c.note(fmt.Sprintf("shared memory could not be released: %v", err))
 	}
-	s.ring, s.lanes, s.pending, s.ranges = nil, [wire.Lanes]lane{}, nil, nil
+	s.ring, s.lanes, s.pending, s.ranges, s.switches = nil, [wire.Lanes]lane{}, nil, nil, switches{}
 }
 
-func (c *Collector) stopped() bool {
+func (c *Collector) stopped() bool { return closed(c.stop) }
+
+func closed(signal <-chan struct{}) bool {
 	select {
-	case <-c.stop:
+	case <-signal:
 		return true
 	default:
 		return false

@@ -83,6 +83,9 @@ func (s *session) translateOne(l *lane, kind uint32, b []byte) bool {
 	case wire.TypeContext:
 		r := wire.As[wire.Context](b)
 		return r != nil && s.context(r)
+	case wire.TypeSwitch:
+		r := wire.As[wire.Switch](b)
+		return r != nil && s.switched(r)
 	case wire.TypeClock:
 		r := wire.As[wire.Clock](b)
 		if r != nil {
@@ -148,6 +151,9 @@ func (s *session) call(l *lane, r *wire.Call) bool {
 	}
 	if n.function == 0 {
 		n.function = 1 + s.c.w.Functions.ID(recording.Function{Name: s.c.w.String(sourceName(n.text)), Class: classify(n.text)})
+	}
+	if s.sieve != nil {
+		s.sieve.call(r.Correlation, s.c.w.Work.Append)
 	}
 	s.c.w.Calls.Append(recording.Call{
 		Start: start, Duration: duration, Function: n.function - 1, Thread: s.thread(r.TID), Correlation: r.Correlation, Result: r.Result,

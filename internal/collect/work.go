@@ -83,10 +83,18 @@ func (s *session) work(l *lane, r *wire.Work) bool {
 			row.Timing = recording.TimingUnfinished
 		}
 	}
+	if len(s.replayed) > 0 && s.replayed[r.Correlation] || r.Node != 0 && timed && s.overwritten(&row) {
+		row.Start, row.Duration, row.Timing = s.now, 0, recording.TimingDisturbed
+		delete(s.replayed, r.Correlation)
+	}
 	if d.activity.Worked += time.Duration(row.Duration); row.Op >= d.nextOp {
 		d.activity.Sorts, d.nextOp = d.activity.Sorts+1, row.Op+1
 	}
-	s.c.w.Work.Append(row)
+	if s.sieve != nil && s.sieve.active && kind == recording.OpKernel {
+		s.sieve.work(row, s.c.w.Work.Append)
+	} else {
+		s.c.w.Work.Append(row)
+	}
 	return true
 }
 

@@ -97,7 +97,7 @@ func Build(folder, sanitizers string) (Libraries, error) {
 	}
 	for release, c := range cuptis {
 		jobs = append(jobs, func() error {
-			return library(l.CUPTI(release), "-DVERSION="+c.version, Source("fake/csrc/cupti.c"), Source("fake/csrc/profiler.c"), cuda)
+			return library(l.CUPTI(release), "-DVERSION="+c.version, Source("fake/csrc/cupti.c"), Source("fake/csrc/profiler.c"), Source("fake/csrc/ranges.c"), cuda)
 		})
 	}
 	if sanitizers != "" {

@@ -97,3 +97,8 @@ func split(signature string) (name, arguments string, ok bool) {
 	}
 	return "", "", false
 }
+
+var collective = regexp.MustCompile(`(?i:nccl|nvshmem|mscclpp|cross_device_reduce|reduce_?scatter)|(\ball|_all|All)_?(?i:reduce|gather|to_?all)`)
+
+// IsCollective reports whether a short name is that of a kernel which works with other GPUs.
+func IsCollective(short string) bool { return collective.MatchString(short) }

@@ -42,6 +42,7 @@ type builder struct {
 	asked, span      timeline.Window
 	selected, traced []bool // by device
 	damagedRows      int64
+	pauses
 
 	model  *analysis.Model
 	ledger *analysis.Ledger
@@ -64,6 +65,7 @@ func Build(f *recording.File, opts Options) (*Report, error) {
 	if opts.LossesOnly {
 		return b.Report, b.describeLosses(t)
 	}
+	b.readPauses()
 	if err := b.openLedger(); err != nil {
 		return nil, err
 	}
@@ -77,18 +79,39 @@ func Build(f *recording.File, opts Options) (*Report, error) {
 			", but energy and counters are cut there")
 	}
 	t.finish()
-	if err := errors.Join(b.describeRun(), b.describeDevices(t), b.describeCounters(), b.describeLosses(t)); err != nil {
+	if err := errors.Join(b.describeRun(), b.describeDevices(t), b.describeCounters(), t.describeExact(), b.describeLosses(t)); err != nil {
 		return nil, err
 	}
 	b.describeForeignWork()
+	t.describePauses()
 	b.judgeKernels()
+	t.lendExact()
 	b.describeFindings(t)
 	b.notes = b.costNotes()
 	return b.Report, nil
 }
 
+// OnlyExact returns a report with nothing but the exact measurements that began at a time on the
+// recording's clock, or later. It reads no other table.
+func OnlyExact(f *recording.File, since int64) (*Report, error) {
+	b := &builder{Report: &Report{Schema: 1, Warnings: []string{}}, f: f, asked: timeline.Window{From: since, Until: timeline.Everything.Until}}
+	b.selected = slices.Repeat([]bool{true}, len(f.Devices))
+	t := &tally{builder: b, kernels: map[string]*kernelSum{}, bySymbol: map[recording.StringID]*kernelSum{}}
+	b.Complete, b.FromNs, b.UntilNs, b.WallNs = true, since-f.Run.Start, max(f.Run.End, since)-f.Run.Start, max(f.Run.End-since, 0)
+	return b.Report, errors.Join(b.describeRun(), t.describeExact())
+}
+
 func (b *builder) narrow() error {
 	run := b.f.Run
+	if run.DroppedNs > 0 {
+		b.asked.From = run.Start
+		b.scope = append(b.scope, fmt.Sprintf("the last %s, after %s that were not kept", units.Duration(run.End-run.Start), units.Duration(run.DroppedNs)))
+	}
+	if run.Snapshot {
+		b.asked.Until = run.End
+		b.scope = append(b.scope, "a snapshot of a run that went on")
+	}
+	kept := b.asked
 	if b.opts.From > 0 {
 		if length := run.End - run.Start; int64(b.opts.From) >= length {
 			return fmt.Errorf("--from %s is past the end of the run, which took %s", b.opts.From, units.Duration(length))
@@ -100,7 +123,7 @@ func (b *builder) narrow() error {
 	}
 	b.span = b.asked.Clip(run.Start, run.End)
 	b.FromNs, b.UntilNs, b.WallNs = b.span.From-run.Start, b.span.Until-run.Start, b.span.Len()
-	if b.asked != timeline.Everything {
+	if b.asked != kept {
 		b.scope = append(b.scope, fmt.Sprintf("from %s until %s", units.Duration(b.FromNs), units.Duration(b.UntilNs)))
 	}
 	if b.opts.Kernel != nil {
@@ -144,8 +167,8 @@ func rank(r int) *int {
 
 func (b *builder) describeRun() error {
 	run := b.f.Run
-	b.Run = Run{Command: append([]string{}, run.Command...), Host: run.Host, Rank: rank(run.Rank), WallNs: run.End - run.Start, Writer: run.Writer}
-	if run.Finished {
+	b.Run = Run{Command: append([]string{}, run.Command...), Host: run.Host, Rank: rank(run.Rank), WallNs: run.End - run.Start, DroppedNs: run.DroppedNs, Writer: run.Writer}
+	if run.Finished && !run.Snapshot {
 		b.Run.ExitStatus = new(run.ExitStatus)
 	}
 	b.Processes = make([]Process, len(b.f.Processes))

@@ -102,7 +102,7 @@ func (b *builder) describeSplit(d *Device) {
 	}
 	if d.BusyNs != nil && !d.WholeCard {
 		rest := max(*d.EnergyJ-totals.WorkJoules, 0)
-		untraced := min(totals.UntracedJoules+facts.IdleWatts*float64(d.UnfinishedNs)/1e9, max(rest-orZero(totals.HoldingJoules), 0))
+		untraced := min(totals.UntracedJoules+facts.IdleWatts*float64(d.UnfinishedNs+d.UntracedNs)/1e9, max(rest-orZero(totals.HoldingJoules), 0))
 		d.IdleEnergyJ, d.UntracedEnergyJ, d.ExtrapolatedEnergyJ = milli(rest-untraced), milli(untraced), milli(totals.ExtrapolatedJoules)
 		d.IdlePowerW = milli(facts.IdleWatts)
 	}

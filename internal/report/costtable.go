@@ -27,6 +27,9 @@ func (t tabler) kernelCosts() {
 	for i, name := range t.kernelNames() {
 		k := t.Kernels[i]
 		rows[i] = costed{k.Cost, name, cmp.Or(k.Note, dash)}
+		if k.lent { // They have a table of their own.
+			rows[i].Counters = nil
+		}
 		if v := k.Verdict; v != nil {
 			if rows[i].verdict = v.Kind; v.Percent != nil {
 				rows[i].verdict += fmt.Sprintf(" %3.0f%%", *v.Percent)

@@ -129,7 +129,8 @@ func (b *builder) describeDevices(t *tally) error {
 		}
 		if b.traced[i] {
 			d.Launches, d.IdleNs, d.UnfinishedNs = new(t.launches[i]), new(t.idle.byDevice[i]), t.idle.unfinishedNs[i]
-			d.BusyNs = new(b.WallNs - *d.IdleNs - d.UnfinishedNs)
+			d.UntracedNs = t.idle.untracedNs[i]
+			d.BusyNs = new(b.WallNs - *d.IdleNs - d.UnfinishedNs - d.UntracedNs)
 		}
 		if info.PowerLimitMilliwatts > 0 {
 			d.PowerLimitW = new(float64(info.PowerLimitMilliwatts) / 1000)

@@ -53,11 +53,12 @@ func (t *tally) noteStall(g *timeline.Gap) {
 // describeFindings needs every other part of the report.
 func (b *builder) describeFindings(t *tally) {
 	var all stalls
-	var throttledNs, lostNs, idleNs, pageableNs int64
+	var throttledNs, lostNs, idleNs, pageableNs, tracedNs int64
 	var idleJ, allJ float64
 	var reasons []string
 	for _, d := range b.Devices {
 		s := t.idle.stalls[d.id]
+		tracedNs += b.WallNs - d.UntracedNs
 		all = stalls{all.launchNs + s.launchNs, all.launchGaps + s.launchGaps, all.syncNs + s.syncNs, all.syncGaps + s.syncGaps, 0}
 		if allJ += orZero(d.EnergyJ); d.IdleEnergyJ != nil {
 			idleJ, idleNs = idleJ+max(*d.IdleEnergyJ-orZero(d.SamplingEnergyJ), 0), idleNs+*d.IdleNs
@@ -79,7 +80,7 @@ func (b *builder) describeFindings(t *tally) {
 
 	b.Findings = []Finding{}
 	add := func(kind string, ns int64, joules *float64, advice, format string, args ...any) {
-		stake := float64(ns) / (float64(b.WallNs) * float64(len(b.Devices)))
+		stake := float64(ns) / float64(tracedNs)
 		if joules != nil {
 			stake = *joules / allJ
 		}

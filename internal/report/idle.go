@@ -11,15 +11,15 @@ import (
 const longestGaps = 10
 
 type idleTally struct {
-	byDevice, unfinishedNs []int64
-	byCause                [timeline.CauseUnknown + 1][]causeSum
-	gaps                   int64
-	longest                []Gap
-	stalls                 []stalls // by device
+	byDevice, unfinishedNs, untracedNs []int64
+	byCause                            [timeline.CauseUnknown + 1][]causeSum
+	gaps                               int64
+	longest                            []Gap
+	stalls                             []stalls // by device
 }
 
 func newIdleTally(devices int) idleTally {
-	return idleTally{byDevice: make([]int64, devices), unfinishedNs: make([]int64, devices), stalls: make([]stalls, devices)}
+	return idleTally{byDevice: make([]int64, devices), unfinishedNs: make([]int64, devices), untracedNs: make([]int64, devices), stalls: make([]stalls, devices)}
 }
 
 type causeSum struct {
@@ -33,8 +33,13 @@ func (t *tally) Gap(g *timeline.Gap) {
 		return
 	}
 	idle := &t.idle
-	if g.Shares[0].Cause.Kind == timeline.CauseUnfinished {
+	switch g.Shares[0].Cause.Kind {
+	case timeline.CauseUnfinished:
 		idle.unfinishedNs[g.Device] += g.Len()
+		return
+	case timeline.CauseUntraced:
+		idle.untracedNs[g.Device] += g.Len()
+		idle.stalls[g.Device].drainedAt = g.Until
 		return
 	}
 	idle.gaps++

@@ -37,11 +37,14 @@ type Report struct {
 	Overhead  []Overhead `json:"overhead"`
 	Processes []Process  `json:"processes"`
 	Findings  []Finding  `json:"findings"`
+	Exact     []Exact    `json:"exact"`
+	Duty      *Duty      `json:"duty"`
 
 	// scope describes the filters in force, for the table's heading.
 	scope []string
 	// notes say why work lacks some of its cost.
-	notes []string
+	notes, pauseNotes []string
+	exactMetrics      []exactMetric
 	// kernelNs is the time of all kernels and whole graphs, before --kernel.
 	kernelNs int64
 }
@@ -61,6 +64,7 @@ type Run struct {
 	Rank       *int     `json:"rank"`
 	Started    *string  `json:"started"`
 	WallNs     int64    `json:"wall_ns"`
+	DroppedNs  int64    `json:"dropped_ns"`
 	ExitStatus *int     `json:"exit_status"`
 	Writer     string   `json:"writer"`
 }
@@ -79,6 +83,8 @@ type Cost struct {
 	times float64
 	// crowded means that other work ran beside it for much of its time.
 	crowded bool
+	// lent means that the counters are from exact measurements, and count replayed launches too.
+	lent bool
 }
 
 // Device is one GPU.
@@ -91,6 +97,8 @@ type Device struct {
 	IdleNs   *int64 `json:"idle_ns"`
 	// UnfinishedNs is neither: work that never finished was queued or running.
 	UnfinishedNs int64 `json:"unfinished_ns"`
+	// Nor is UntracedNs, in which tracing was off.
+	UntracedNs int64 `json:"untraced_ns"`
 
 	EnergyJ *float64 `json:"energy_j"`
 	// IdleEnergyJ includes SamplingEnergyJ.
@@ -173,9 +181,10 @@ type Kernel struct {
 	Name      string `json:"name"`
 	Symbol    string `json:"symbol"`
 	ShortName string `json:"short_name"`
-	// Launches includes the Untimed, and not the Unfinished.
+	// Launches includes the Untimed, of which the Disturbed are part, and not the Unfinished.
 	Launches   int64 `json:"launches"`
 	Untimed    int64 `json:"untimed_launches"`
+	Disturbed  int64 `json:"disturbed_launches"`
 	Unfinished int64 `json:"unfinished_launches"`
 	Durations
 	Shape Shape `json:"shape"`
@@ -185,6 +194,7 @@ type Kernel struct {
 	// Note says if that is too little.
 	Note    string   `json:"note"`
 	Verdict *Verdict `json:"verdict"`
+	Scaled  *Scaled  `json:"scaled"`
 }
 
 // Verdict says what bounds a kernel.
@@ -221,6 +231,7 @@ type Graph struct {
 	Launches int64  `json:"launches"`
 	Durations
 	Cost
+	Scaled *Scaled `json:"scaled"`
 }
 
 // Range is all the occurrences of one NVTX range.
@@ -235,6 +246,7 @@ type Range struct {
 	GPUNs *int64 `json:"gpu_ns"`
 	Cost
 	EnergyEachJ *Estimate `json:"energy_each_j"`
+	Scaled      *Scaled   `json:"scaled"`
 }
 
 // Mark is all the occurrences of one NVTX mark.

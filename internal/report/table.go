@@ -25,15 +25,17 @@ const (
 	ByIdle    View = "idle"
 	ByDevice  View = "device"
 	ByCounter View = "counter"
+	ByExact   View = "exact"
 )
 
 // Views lists what --by takes.
-var Views = []View{ByKernel, ByGraph, ByRange, ByCopy, ByAPI, ByIdle, ByDevice, ByCounter}
+var Views = []View{ByKernel, ByGraph, ByRange, ByCopy, ByAPI, ByIdle, ByDevice, ByCounter, ByExact}
 
 // How many rows the overview shows unless it is told.
 const (
 	overviewKernels = 10
 	overviewOthers  = 5
+	overviewExact   = 4
 )
 
 // dash stands for what is unknown.
@@ -65,15 +67,16 @@ func (r *Report) WriteTable(page *grid.Page, view View, top int) {
 	t := tabler{Report: r, page: page, view: view, top: top}
 	t.heading()
 	sections := map[View][]func(){
-		Overview:  {t.devices, t.use, t.kernels, t.kernelCosts, t.graphs, t.graphCosts, t.ranges, t.rangeCosts, t.copies, t.idle, t.findings},
-		ByKernel:  {t.kernels, t.kernelCosts, t.graphs, t.graphCosts},
+		Overview:  {t.devices, t.use, t.exact, t.kernels, t.pauses, t.kernelCosts, t.graphs, t.graphCosts, t.ranges, t.rangeCosts, t.scaled, t.copies, t.idle, t.findings},
+		ByKernel:  {t.kernels, t.pauses, t.kernelCosts, t.graphs, t.graphCosts, t.scaled},
 		ByGraph:   {t.graphs, t.graphCosts},
-		ByRange:   {t.ranges, t.rangeCosts, t.marks},
+		ByRange:   {t.ranges, t.rangeCosts, t.scaled, t.marks},
 		ByCopy:    {t.copies},
 		ByAPI:     {t.calls, t.overhead},
 		ByIdle:    {t.idle, t.gaps},
 		ByDevice:  {t.devices, t.use, t.deviceDetails},
 		ByCounter: {t.counters},
+		ByExact:   {t.exact},
 	}
 	before := len(page.String())
 	for _, section := range sections[view] {
@@ -150,7 +153,7 @@ func (t tabler) devices() {
 	section(everyRow, ByDevice, len(t.Devices), []string{"DEVICE", "BUSY", "", "IDLE", "ENERGY", "MEAN", "PEAK", "THROTTLED"}, t.Devices, func(d Device) []string {
 		return []string{
 			d.label + " " + strings.TrimPrefix(d.Name, "NVIDIA "),
-			show(d.BusyNs, units.Duration), show(d.BusyNs, func(ns int64) string { return share(ns, t.WallNs) }), show(d.IdleNs, units.Duration),
+			show(d.BusyNs, units.Duration), show(d.BusyNs, func(ns int64) string { return share(ns, t.WallNs-d.UntracedNs) }), show(d.IdleNs, units.Duration),
 			show(d.EnergyJ, units.Joules), show(d.MeanPowerW, watts), show(d.PeakPowerW, watts),
 			show(d.ThrottledNs, func(ns int64) string { return map[bool]string{true: "no", false: units.Duration(ns)}[ns == 0] }),
 		}
@@ -162,6 +165,9 @@ func (t tabler) devices() {
 		}
 		if d.UnfinishedNs > 0 {
 			notes = append(notes, units.Duration(d.UnfinishedNs)+" with unfinished work is neither busy nor idle")
+		}
+		if d.UntracedNs > 0 {
+			notes = append(notes, units.Duration(d.UntracedNs)+" that were not traced are neither busy nor idle")
 		}
 		if d.EnergyJ == nil {
 			notes = append(notes, fmt.Sprintf("energy unknown (%s)", d.EnergySource))
@@ -267,8 +273,8 @@ func labelText(domain, name string) string { return qualified(domain, cmp.Or(nam
 func (t tabler) ranges() {
 	section(t, ByRange, overviewOthers, []string{"RANGE", "COUNT", "KERNELS", "HOST TIME", "GPU TIME", "GPU EACH"}, t.Ranges, func(r Range) []string {
 		each := dash
-		if r.GPUNs != nil && r.Count > 0 {
-			each = units.Duration(*r.GPUNs / r.Count)
+		if r.GPUNs != nil && r.times > 0 {
+			each = units.Duration(int64(float64(*r.GPUNs) / r.times))
 		}
 		return []string{
 			labelText(r.Domain, r.Name), units.Count(r.Count), show(r.Kernels, units.Count),

@@ -31,7 +31,8 @@ type tally struct {
 
 	launches   []int64 // by device
 	straddling int64   // work that crosses an edge of the window
-	unlinked   int64   // work whose launch call is missing
+	disturbed  int64
+	unlinked   int64 // work whose launch call is missing
 	// unfinishedNames is in the order of launch, so the one that hung comes first.
 	unfinishedNames []string
 }
@@ -48,6 +49,7 @@ type opSum struct {
 type kernelSum struct {
 	Kernel
 	kept      bool
+	windows   byWindow
 	durations histogram
 	account   analysis.Account
 }
@@ -59,6 +61,7 @@ type graphKey struct {
 
 type graphSum struct {
 	launches  int64
+	windows   byWindow
 	durations histogram
 	account   analysis.Account
 }
@@ -68,13 +71,21 @@ type labelSum struct {
 	marks, firstMark                       int64
 	// So many of the ranges cross an edge of the window, with so much time inside it.
 	crossing, crossingNs int64
+	// untraced sums the shares of the others in which tracing was off.
+	untraced  float64
+	disturbed bool
+	windows   byWindow
 	// busyUntil is the end, by device, of the work counted so far.
 	busyUntil []int64
 }
 
-// times counts the ranges that cross an edge by their share of a whole one. It is 0 if there is none.
+// times counts the ranges that cross an edge by their share of a whole one. It is 0 if there is none,
+// or if some of their work has no times.
 func (s *labelSum) times() float64 {
-	whole := float64(s.ranges - s.crossing)
+	if s.disturbed {
+		return 0
+	}
+	whole := float64(s.ranges-s.crossing) - s.untraced
 	return whole + min(whole*float64(s.crossingNs)/float64(max(s.hostNs-s.crossingNs, 1)), float64(s.crossing))
 }
 
@@ -141,7 +152,7 @@ func isTimed(w *recording.Work) bool { return w.Timing == recording.TimingValid 
 // countUnusable counts work that has no usable times.
 func (t *tally) countUnusable(w *recording.Work) {
 	switch {
-	case isTimed(w) || !t.selected[t.f.Streams[w.Stream].Device]:
+	case isTimed(w) || w.Timing == recording.TimingDisturbed || !t.selected[t.f.Streams[w.Stream].Device]:
 	case w.Timing != recording.TimingUnfinished:
 		t.Lost.UntimedLaunches++
 	default:
@@ -170,7 +181,7 @@ func (t *tally) Work(w *recording.Work, launch *timeline.Launch) {
 		t.countUnusable(w)
 	case w.Start < t.asked.From || end > t.asked.Until:
 		t.straddling++
-	case launch == nil && isTimed(w):
+	case launch == nil && isTimed(w) && t.untraced == nil: // A switch can come between a call and its work.
 		t.unlinked++
 	}
 	if k != nil && counts {
@@ -190,8 +201,12 @@ func (t *tally) Work(w *recording.Work, launch *timeline.Launch) {
 	}
 	t.ledger.Add(w, t.account(w, sum), scope)
 
+	window := 0
+	if t.Duty != nil {
+		window = t.windowOf(w, launch)
+	}
 	if counts {
-		t.count(w, sum)
+		t.count(w, sum, window)
 	} else if k != nil && w.Timing == recording.TimingUnfinished {
 		k.Unfinished++
 	}
@@ -202,6 +217,8 @@ func (t *tally) Work(w *recording.Work, launch *timeline.Launch) {
 		} else if op.Kind == recording.OpGraph {
 			label.graphs++
 		}
+		label.disturbed = label.disturbed || w.Timing == recording.TimingDisturbed && t.Duty == nil
+		label.windows.add(window, w.Duration)
 		if until := grown(&label.busyUntil, device); isTimed(w) && end > *until {
 			label.gpuNs += t.asked.Clip(max(w.Start, *until), end).Len()
 			*until = end
@@ -209,8 +226,10 @@ func (t *tally) Work(w *recording.Work, launch *timeline.Launch) {
 	}
 }
 
-func (t *tally) count(w *recording.Work, sum *opSum) {
-	sum.count++
+func (t *tally) count(w *recording.Work, sum *opSum, window int) {
+	if sum.count++; w.Timing == recording.TimingDisturbed {
+		t.disturbed++
+	}
 	sum.bytes += w.Bytes
 	if isTimed(w) {
 		sum.totalNs += w.Duration
@@ -219,11 +238,15 @@ func (t *tally) count(w *recording.Work, sum *opSum) {
 	if k := sum.kernel; k != nil {
 		if k.Launches++; isTimed(w) {
 			k.durations.add(w.Duration)
+			k.windows.add(window, w.Duration)
+		} else if w.Timing == recording.TimingDisturbed {
+			k.Disturbed++
 		}
 	} else if t.f.Ops[w.Op].Kind == recording.OpGraph {
 		g := t.graph(w)
 		if g.launches++; isTimed(w) {
 			g.durations.add(w.Duration)
+			g.windows.add(window, w.Duration)
 		}
 	}
 }
@@ -253,6 +276,9 @@ func (t *tally) graph(w *recording.Work) *graphSum {
 }
 
 func (t *tally) Call(c *recording.Call) {
+	if t.measuring != nil && t.measuring[t.f.Threads[c.Thread].Process].Touch(timeline.Window{From: c.Start, Until: c.Start + c.Duration}) {
+		return
+	}
 	sum := &t.calls[c.Function]
 	sum.durations.add(c.Duration)
 	if c.Result != 0 {
@@ -271,11 +297,20 @@ func (t *tally) Overhead(o *recording.Overhead) {
 }
 
 func (t *tally) Range(r timeline.Range) {
+	within := t.asked.Clip(r.Start, r.End)
+	inside, untraced := within.Len(), int64(0)
+	if t.untraced != nil {
+		spans := t.untraced[t.f.Threads[r.Thread].Process]
+		if untraced = spans.Within(within); untraced >= inside && spans.Touch(timeline.Window{From: within.From, Until: within.Until + 1}) {
+			return
+		}
+	}
 	sum := grown(&t.labels, r.Label)
 	sum.ranges++
-	inside := t.asked.Clip(r.Start, r.End).Len()
-	if sum.hostNs += inside; r.Start < t.asked.From || r.End >= t.asked.Until {
-		sum.crossing, sum.crossingNs = sum.crossing+1, sum.crossingNs+inside
+	if sum.hostNs += inside - untraced; r.Start < t.asked.From || r.End >= t.asked.Until {
+		sum.crossing, sum.crossingNs = sum.crossing+1, sum.crossingNs+inside-untraced
+	} else if untraced > 0 {
+		sum.untraced += float64(untraced) / float64(inside)
 	}
 }
 

@@ -2,9 +2,9 @@ package report
 
 import (
 	"fmt"
-	"regexp"
 
 	"github.com/wattwarp/wattwarp/internal/analysis"
+	"github.com/wattwarp/wattwarp/internal/names"
 )
 
 // The kinds of verdict.
@@ -26,8 +26,6 @@ const (
 	seenTooLittle = "seen too little"
 )
 
-var collective = regexp.MustCompile(`(?i:nccl|nvshmem|mscclpp|cross_device_reduce|reduce_?scatter)|(\ball|_all|All)_?(?i:reduce|gather|to_?all)`)
-
 // limits are the units that can bound a kernel.
 var limits = []struct{ kind, counter, of string }{
 	{MemoryBound, analysis.DRAMActive, "the peak DRAM bandwidth"},
@@ -37,7 +35,7 @@ var limits = []struct{ kind, counter, of string }{
 
 // judge gives a kernel its verdict, if there is evidence for one. The GPU has so many SMs.
 func judge(k *Kernel, sms int) *Verdict {
-	if collective.MatchString(k.ShortName) {
+	if names.IsCollective(k.ShortName) {
 		return &Verdict{Kind: Communication, Evidence: "it is named as a collective, so its time includes waiting for other GPUs"}
 	}
 	active, counted := k.Counters[analysis.SMActive]

@@ -98,6 +98,17 @@ func (r *Ring) MappedBy(pid int) bool {
 	return false
 }
 
+// Ring wakes the agent, to follow its wishes.
+func (r *Ring) Ring() {
+	const futexWake = 1
+	bell := &r.Shared.Wishes.Bell
+	bell.Add(1)
+	_, _, _ = unix.Syscall(unix.SYS_FUTEX, uintptr(unsafe.Pointer(bell)), futexWake, 1) // At worst, it looks at its next tick.
+}
+
+// Obeyed reports whether the agent has followed them.
+func (r *Ring) Obeyed() bool { return r.Shared.Wishes.Obeyed.Load() == r.Shared.Wishes.Bell.Load() }
+
 // Buffer has room, suitably aligned, for what one Read returns.
 type Buffer [wire.ChunkBytes / 8]uint64
 

@@ -31,17 +31,25 @@ func Find(uuid string, target cupti.Target, warn func(string)) (*GPU, error) {
 	return g, explain(err)
 }
 
-func find(uuid string, target cupti.Target, warn func(string)) (g *GPU, err error) {
+// Visible returns the device of that UUID as this process sees it, and how many it sees.
+func Visible(uuid string) (d cuda.Device, visible int, err error) {
 	driver, err := cuda.Load()
 	if err != nil {
-		return nil, err
+		return d, 0, err
 	}
 	devices, _ := driver.Devices()
 	i := slices.IndexFunc(devices, func(d cuda.Device) bool { return d.UUID == uuid })
 	if i < 0 {
-		return nil, &Error{errors.New("wattwarp's own CUDA_VISIBLE_DEVICES hides it"), "set that variable outside wattwarp, not inside the command"}
+		return d, 0, &Error{errors.New("wattwarp's own CUDA_VISIBLE_DEVICES hides it"), "set that variable outside wattwarp, not inside the command"}
 	}
-	g = &GPU{Device: devices[i], OnHold: func(int64, bool) {}, visible: len(devices)}
+	return devices[i], len(devices), nil
+}
+
+func find(uuid string, target cupti.Target, warn func(string)) (g *GPU, err error) {
+	g = &GPU{OnHold: func(int64, bool) {}}
+	if g.Device, g.visible, err = Visible(uuid); err != nil {
+		return nil, err
+	}
 	if g.capability() < 75 {
 		return nil, fmt.Errorf("counter sampling is %w on this GPU generation: it needs Turing or later", cupti.ErrUnsupported)
 	}

@@ -32,6 +32,8 @@ type Writer struct {
 	Counts    Table[recording.Count]
 	Holes     Table[recording.Hole]
 	Holds     Table[recording.Hold]
+	Switches  Table[recording.Switch]
+	Exact     Table[recording.Exact]
 
 	Ops       Dictionary[recording.Op, recording.OpID]
 	Functions Dictionary[recording.Function, recording.FunctionID]
@@ -62,7 +64,7 @@ func NewWriter(out io.Writer, run recording.Run) *Writer {
 	w.tables = []interface{ flush() }{
 		w.Calls.bind(w), w.Work.bind(w), w.Markers.bind(w), w.Overheads.bind(w), w.Contexts.bind(w),
 		w.Clocks.bind(w), w.Power.bind(w), w.Energy.bind(w), w.Status.bind(w), w.Counts.bind(w), w.Holes.bind(w), w.Holds.bind(w),
-		w.Losses.bind(w),
+		w.Switches.bind(w), w.Exact.bind(w), w.Losses.bind(w),
 	}
 	// A count is close to the one before in its own series.
 	w.Counts.order = func(a, b recording.Count) int { return cmp.Compare(a.Series, b.Series) }

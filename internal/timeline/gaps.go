@@ -34,14 +34,16 @@ func (g *Gap) add(c Cause, ns int64) {
 type device struct {
 	firstContext int64
 	busyUntil    int64
+	paused       Spans
 	// lastThread launched the latest work, unless lastScope is nil.
 	lastThread recording.ThreadID
 	lastScope  *Scope
 }
 
 func (t *Timeline) findDevices() {
+	pauses := ReadPauses(t.f)
 	for i := range t.devices {
-		t.devices[i] = device{firstContext: math.MaxInt64, busyUntil: t.f.Run.Start}
+		t.devices[i] = device{firstContext: math.MaxInt64, busyUntil: t.f.Run.Start, paused: pauses.On(recording.DeviceID(i))}
 	}
 	for e, err := range recording.Rows[recording.ContextEvent](t.f) {
 		if err != nil {
@@ -91,7 +93,7 @@ func (t *Timeline) tidyNow(th *thread) {
 // occupy notes that w runs from start to end, and reports the gap that it ends.
 func (t *Timeline) occupy(id recording.DeviceID, start, end int64, w *recording.Work, launch *Launch) {
 	d := &t.devices[id]
-	if start > d.busyUntil {
+	if start > d.busyUntil && (len(d.paused) == 0 || !t.visitPause(id, start)) {
 		if rest, ok := t.beginGap(id, start, w); ok {
 			if launch == nil {
 				t.gap.add(Cause{Kind: CauseUnknown}, rest.Len())
@@ -107,6 +109,27 @@ func (t *Timeline) occupy(id recording.DeviceID, start, end int64, w *recording.
 	if launch != nil {
 		d.lastThread, d.lastScope = launch.Thread, launch.Scope
 	}
+}
+
+// visitPause reports the gap that ends then, if tracing was off in it. Work that is not in the trace may
+// run from that moment until the next that is.
+func (t *Timeline) visitPause(id recording.DeviceID, end int64) bool {
+	d := &t.devices[id]
+	off := d.paused.FirstIn(Window{d.busyUntil, max(end, d.busyUntil)})
+	if off >= end {
+		return false
+	}
+	if rest, ok := t.beginGap(id, off, nil); ok {
+		t.gap.add(Cause{Kind: CauseHost}, rest.Len())
+		t.v.Gap(&t.gap)
+	}
+	d.busyUntil = off
+	if _, ok := t.beginGap(id, end, nil); ok {
+		t.gap.Shares = append(t.gap.Shares[:0], Share{Cause{Kind: CauseUntraced}, t.gap.Len()})
+		t.v.Gap(&t.gap)
+	}
+	d.busyUntil = end
+	return true
 }
 
 // occupyUnfinished sets apart the time between the launch of work that never
@@ -153,6 +176,9 @@ func (t *Timeline) explain(id, lender recording.ThreadID, w Window) {
 // visitLastGaps reports the time after each device's last work.
 func (t *Timeline) visitLastGaps() {
 	for id, d := range t.devices {
+		if t.visitPause(recording.DeviceID(id), t.f.Run.End) {
+			continue
+		}
 		rest, ok := t.beginGap(recording.DeviceID(id), t.f.Run.End, nil)
 		if !ok {
 			continue

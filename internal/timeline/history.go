@@ -28,7 +28,8 @@ const (
 	CauseNoClient // before the launching process started CUDA, or after it ended
 	// CauseUnfinished has a gap to itself. The device may well have been busy in it.
 	CauseUnfinished
-	CauseUnknown // the next work's launch call is not in the recording
+	CauseUntraced // likewise
+	CauseUnknown  // the next work's launch call is not in the recording
 )
 
 // maxHistory is the length at which a history is tidied.

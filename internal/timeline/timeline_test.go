@@ -53,7 +53,7 @@ func (n *notes) Gap(g *Gap) {
 	n.idle[g.Device] += g.Len()
 	sum := int64(0)
 	for _, s := range g.Shares {
-		name := []string{"host", "in", "call", "overhead", "queued", "startup", "no client", "unfinished", "unknown"}[s.Cause.Kind]
+		name := []string{"host", "in", "call", "overhead", "queued", "startup", "no client", "unfinished", "untraced", "unknown"}[s.Cause.Kind]
 		switch s.Cause.Kind {
 		case CauseHostInRange:
 			name += " " + n.Labels[s.Cause.ID].Name

@@ -16,6 +16,7 @@ const (
 	TypeOverhead = 7
 	TypeClock    = 8
 	TypeProblem  = 9
+	TypeSwitch   = 10
 )
 
 // Head starts every record.
@@ -151,6 +152,14 @@ type Clock struct {
 	Before int64
 	Cupti  int64
 	After  int64
+}
+
+// Switch is a change in whether the process is traced.
+type Switch struct {
+	Head     Head
+	Time     int64
+	Pause    uint32
+	Replayed uint32
 }
 
 // Kinds of Problem.

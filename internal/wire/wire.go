@@ -14,22 +14,48 @@ const (
 	Trace   = 6
 	Chain   = 7
 	Go      = 8
+
+	Choose   = 9
+	Setup    = 10
+	Measured = 11
+	Ended    = 12
 )
 
 // Flags of a Trace message.
 const (
 	TraceWholeGraphs = 1
 	TracePeek        = 2
+	TraceKeepKernels = 4
+	TraceCaptureAPI  = 8
+)
+
+// Why a process is not being traced.
+const (
+	Unpaused   = 0
+	Stopped    = 1
+	OffDuty    = 2
+	Uncaptured = 3
+	Measuring  = 4
+	Replaying  = 5
+)
+
+// Kinds of order.
+const (
+	EachKernel  = 1
+	NamedRange  = 2
+	NextKernels = 3
 )
 
 // Sizes and counts.
 const (
-	MaxText     = 4096
-	Lanes       = 2
-	MaxDevices  = 256
-	MaxNames    = 16384
-	SharedBytes = 4096
-	ChunkBytes  = 131072
+	MaxText      = 4096
+	PacketBytes  = 32768
+	MaxRangeName = 1024
+	Lanes        = 2
+	MaxDevices   = 256
+	MaxNames     = 16384
+	SharedBytes  = 4096
+	ChunkBytes   = 131072
 )
 
 // Message is one packet on the socket.
@@ -37,7 +63,35 @@ type Message struct {
 	Type  uint32
 	Code  int32
 	Value uint32
+	Bytes uint32
 	Text  [MaxText]byte
+}
+
+// Measurement starts the bytes of a Measured message.
+type Measurement struct {
+	Start          int64
+	End            int64
+	Grid           [3]uint32
+	Block          [3]uint32
+	Passes         uint32
+	Complete       uint32
+	FewestLaunches uint32
+	MostLaunches   uint32
+	SymbolBytes    uint32
+	_              uint32
+}
+
+// Wishes are what the collector wants of the agent.
+type Wishes struct {
+	Bell          atomic.Uint32
+	Obeyed        atomic.Uint32
+	Pause         atomic.Uint32
+	Order         atomic.Uint32
+	Skip          atomic.Uint64
+	Count         atomic.Uint64
+	Kind          atomic.Uint32
+	CaptureRange  [MaxRangeName]byte
+	MeasuredRange [MaxRangeName]byte
 }
 
 // Drops counts what did not fit in a lane.
@@ -55,6 +109,7 @@ type Shared struct {
 	HeldSinceNs  atomic.Uint64
 	Finished     atomic.Uint32
 	Ready        [MaxDevices]atomic.Uint32
+	Wishes       Wishes
 }
 
 // Chunk is one link of a lane.

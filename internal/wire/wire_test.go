@@ -22,6 +22,7 @@ func TestGoMirrorsTheHeader(t *testing.T) {
 	facts.Line(`#include "wire.h"`)
 	structs := []any{
 		Message{}, &Drops{}, &Shared{}, &Chunk{}, Head{}, Name{}, Device{}, Context{}, Work{}, Call{}, Marker{}, Overhead{}, Clock{}, Problem{},
+		Measurement{}, &Wishes{}, Switch{},
 	}
 	for _, s := range structs {
 		_, name, _ := strings.Cut(fmt.Sprintf("%T", s), ".")

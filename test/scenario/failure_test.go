@@ -164,11 +164,14 @@ func TestAFullDiskDoesNotHarmTheProgram(t *testing.T) {
 	t.Run("midway", func(t *testing.T) {
 		h := newHost(t)
 		limited := slices.Concat(shell(`ulimit -f 1100; exec "$@"`), []string{"sh", binary, "record", "-o", "run.ww"},
-			app("repeat 500 kernel k 1000 100 sleep 8 done sync say unharmed"))
-		h.command(limited[0], limited[1:]...).start().wait().exits(0).prints("unharmed").says("file too large", "records could not be written")
+			app("until full kernel k 1000 100 sleep 8 done sync say unharmed"))
+		p := h.command(limited[0], limited[1:]...).start()
+		h.eventually("the file is full", func() bool { return strings.Contains(p.stderr.String(), "file too large") })
+		h.write("full", "")
+		p.wait().exits(0).prints("unharmed").says("records could not be written")
 		r := h.report()
 		equal(t, "complete", r.Complete, false)
-		between(t, "kernels", r.kernel("k").Launches, 1, 499_999)
+		between(t, "kernels", r.kernel("k").Launches, 1, 1e9)
 	})
 }
 

@@ -84,7 +84,7 @@ func newHost(t *testing.T, env ...string) *host {
 func another(t testing.TB, env ...string) *host {
 	h := &host{TB: t, dir: t.TempDir(), state: t.TempDir()}
 	h.env = []string{
-		"PATH=/usr/bin:/bin", "FAKE_STATE=" + h.state, "APP=" + fakes.App(), "GORACE=halt_on_error=1 atexit_sleep_ms=0",
+		"PATH=/usr/bin:/bin", "FAKE_STATE=" + h.state, "WATTWARP_GROUP=" + h.state, "APP=" + fakes.App(), "GORACE=halt_on_error=1 atexit_sleep_ms=0",
 		"LD_LIBRARY_PATH=" + fakes.Driver() + ":" + filepath.Dir(fakes.CUPTI("13.0")),
 	}
 	if sanitizers != "" {

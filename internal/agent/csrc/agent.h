@@ -2,8 +2,8 @@
 // process. It is mechanism only; the collector decides what it does.
 //
 // It must never harm its host. So it prints nothing, never exits, handles no
-// signal, waits for the collector only at start-up and at a device's first
-// context, and does nothing in a child forked from a CUDA process.
+// signal, waits for the collector only at start-up, at a device's first context
+// and under an order to measure, and does nothing in a child forked from a CUDA process.
 #ifndef WW_AGENT_H
 #define WW_AGENT_H
 
@@ -13,6 +13,7 @@
 #include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/uio.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -37,6 +38,9 @@ bool ww_connected(void);
 bool ww_forked(void); // whether this is a child of a process that had started CUDA
 bool ww_send(uint32_t type, int32_t code, uint32_t value, const char *text);
 bool ww_receive(struct ww_message *m);
+// After the start-up, a message goes with the bytes of its parts. If answer is not NULL it
+// gets the reply, and *bytes what came with that, which the caller frees. A failure is final.
+bool ww_tell(struct ww_message *m, const struct iovec *parts, int count, struct ww_message *answer, uint8_t **bytes);
 bool ww_collector_alive(void);
 void ww_disconnect(void);
 void ww_note_cuda_started(void);
@@ -71,6 +75,9 @@ uint32_t ww_driver_load(void); // returns the driver's version
 bool ww_describe_device(struct ww_lane *lane, uint32_t ordinal); // needs the lane's lock
 void ww_context_changed(uint32_t ordinal, uint32_t context, bool destroyed);
 void ww_poll_contexts(void);
+bool ww_capturing(void *stream); // whether its launches go into a graph
+bool ww_enter_context(void *context); // whether it had to, and so must be left
+void ww_leave_context(void);
 
 // cupti.c: loading CUPTI and switching it on.
 struct ww_cupti {
@@ -89,6 +96,7 @@ struct ww_cupti {
   int (*ActivityRegisterCallbacks)(nv_buffer_request, nv_buffer_complete);
   int (*ActivitySetAttribute)(uint32_t, size_t *, void *);
   int (*ActivityEnable)(uint32_t);
+  int (*ActivityDisable)(uint32_t);
   int (*ActivityFlushAll)(uint32_t);
   int (*ActivityGetNextRecord)(uint8_t *, size_t, uint8_t **);
   int (*ActivityGetNumDroppedRecords)(void *, uint32_t, size_t *);
@@ -102,6 +110,45 @@ extern struct ww_cupti ww_cupti;
 void ww_cupti_load(const char *path);                      // sends the RESULT
 bool ww_cupti_trace(uint32_t flags, const char *prefixes); // sends the RESULT
 const char *ww_traced_call(uint32_t kind, uint32_t function); // its name, or NULL if not wanted
+void ww_cupti_switch(bool on);
+void ww_cupti_watch(const char *prefixes, bool on); // callbacks for those functions of the driver
+void *ww_cupti_function(const char *name);
+void ww_cupti_load_perfworks(void);
+
+// steer.c: when the process is traced.
+void ww_steer_begin(bool capture_api, bool kernels_on);
+void ww_steer(void); // follows the collector's wishes
+void ww_steer_capture(bool on);
+void ww_steer_measuring(int change);
+void ww_steer_replaying(int change, uint32_t correlation);
+
+// watch.c: the NVTX ranges that the collector named. A key tells an open range from all others.
+void ww_range_opens(const char *domain, const char *name, uint64_t key);
+void ww_range_closed(uint64_t key);
+
+// ranges.c: CUPTI's range profiler on one context. After an error, the other calls do nothing.
+struct ww_profiler {
+  void *context, *object;
+  uint8_t *setup, *image;
+  size_t image_bytes;
+  bool user_range;
+  int error;
+  const char *failed; // the function
+};
+// Takes over setup, which is the reply to SETUP.
+void ww_profiler_open(struct ww_profiler *p, void *context, bool user_range, uint8_t *setup, size_t config_bytes, size_t bytes);
+void ww_profiler_start(struct ww_profiler *p);
+bool ww_profiler_stop(struct ww_profiler *p); // whether that was the last pass
+void ww_profiler_decode(struct ww_profiler *p);
+void ww_profiler_empty(struct ww_profiler *p);
+void ww_profiler_close(struct ww_profiler *p);
+
+// measure.c: carrying out an order to measure.
+void ww_measure_follow(void); // on the agent's thread
+void ww_measure_launch(const struct nv_api_call *call);
+void ww_measure_range(bool open);
+void ww_measure_context_ends(uint32_t ordinal, void *context);
+void ww_measure_exit(void);
 
 // buffers.c: the buffers that CUPTI fills.
 #define WW_INCOMPLETE 0x80000000u // in the kind of a record that CUPTI still holds; see peek.c

@@ -11,9 +11,13 @@ struct ww_cupti ww_cupti;
 enum { MAX_FUNCTIONS = 2048 };
 static const char *traced[2][MAX_FUNCTIONS];
 
+static void *library, *subscriber;
+static char library_path[WW_MAX_TEXT];
+static uint32_t trace_flags;
+
 void ww_cupti_load(const char *path) {
   // NODELETE: a library that turns out not to suit may have started threads.
-  void *library = dlopen(path, RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
+  library = dlopen(path, RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
   if (!library) {
     ww_send(WW_RESULT, -1, 0, dlerror());
     return;
@@ -37,6 +41,7 @@ void ww_cupti_load(const char *path) {
   NEEDED(ActivityRegisterCallbacks);
   NEEDED(ActivitySetAttribute);
   NEEDED(ActivityEnable);
+  NEEDED(ActivityDisable);
   NEEDED(ActivityFlushAll);
   NEEDED(ActivityGetNextRecord);
   NEEDED(ActivityGetNumDroppedRecords);
@@ -49,19 +54,48 @@ void ww_cupti_load(const char *path) {
   if (!missing) ww_cupti.GetVersion(&version);
   Dl_info found = {0};
   if (!missing) dladdr((void *)ww_cupti.GetVersion, &found);
-  ww_send(WW_RESULT, missing ? -1 : 0, version, missing ? missing : found.dli_fname);
+  snprintf(library_path, sizeof library_path, "%s", found.dli_fname ? found.dli_fname : "");
+  ww_send(WW_RESULT, missing ? -1 : 0, version, missing ? missing : library_path);
+}
+
+void *ww_cupti_function(const char *name) {
+  void *function = dlsym(library, name);
+  dlerror();
+  return function;
+}
+
+// CUPTI would open these by name, which finds nothing in a wheel's folder.
+void ww_cupti_load_perfworks(void) {
+  static const char *const names[] = {"libnvperf_host.so", "libnvperf_target.so"};
+  const char *slash = strrchr(library_path, '/');
+  for (int i = 0; slash && i < 2; i++) {
+    char path[sizeof library_path + 32];
+    snprintf(path, sizeof path, "%.*s/%s", (int)(slash - library_path), library_path, names[i]);
+    if (!dlopen(path, RTLD_NOW | RTLD_LOCAL)) dlerror();
+  }
+}
+
+static void on_call(const struct nv_api_call *call) {
+  if (strncmp(call->function, "cuProfiler", 10)) ww_measure_launch(call);
+  else if (call->site == NV_API_ENTER) ww_steer_capture(!strcmp(call->function, "cuProfilerStart"));
 }
 
 static void on_event(void *user, uint32_t domain, uint32_t id, const void *data) {
   (void)user;
-  if (!ww_connected()) return;
+  // A measurement must be wound up even if the collector has gone.
+  if (ww_forked()) return;
   int saved = errno;
-  if (domain == NV_DOMAIN_RESOURCE) {
+  if (domain == NV_DOMAIN_DRIVER) {
+    on_call(data);
+  } else if (domain == NV_DOMAIN_RESOURCE) {
     void *context = ((const struct nv_resource *)data)->context;
     uint32_t ordinal, number = 0;
     ww_cupti.GetContextId(context, &number);
-    if (!ww_cupti.GetDeviceId(context, &ordinal)) ww_context_changed(ordinal, number, id == NV_CONTEXT_DESTROYING);
-  } else if (domain == NV_DOMAIN_STATE) {
+    if (!ww_cupti.GetDeviceId(context, &ordinal)) {
+      if (id == NV_CONTEXT_DESTROYING) ww_measure_context_ends(ordinal, context);
+      if (ww_connected()) ww_context_changed(ordinal, number, id == NV_CONTEXT_DESTROYING);
+    }
+  } else if (domain == NV_DOMAIN_STATE && ww_connected()) {
     const struct nv_state *state = data;
     pthread_mutex_lock(&ww_program.lock);
     ww_put_problem(&ww_program, WW_CUPTI_SAYS, state->result, state->message);
@@ -77,17 +111,30 @@ static bool wanted(const char *name, const char *prefixes) {
   return false;
 }
 
+static const char *name_if_wanted(uint32_t domain, uint32_t function, const char *prefixes) {
+  const char *name = NULL;
+  return !ww_cupti.GetCallbackName(domain, function, &name) && name && wanted(name, prefixes) ? name : NULL;
+}
+
+void ww_cupti_watch(const char *prefixes, bool on) {
+  for (uint32_t function = 1; function < MAX_FUNCTIONS; function++)
+    if (name_if_wanted(NV_DOMAIN_DRIVER, function, prefixes)) ww_cupti.EnableCallback(on, subscriber, NV_DOMAIN_DRIVER, function);
+}
+
+static int switch_kind(uint32_t kind, bool on) {
+  static bool enabled[64];
+  int error = enabled[kind] == on ? 0 : on ? ww_cupti.ActivityEnable(kind) : ww_cupti.ActivityDisable(kind);
+  if (!error) enabled[kind] = on;
+  return error;
+}
+
 // Before 12.5 calls cannot be enabled one by one. All are then recorded, and
 // ww_traced_call filters them.
-static int trace_calls(uint32_t domain, uint32_t kind, int (*enable_one)(uint32_t, uint8_t), const char *prefixes) {
-  bool enabled = false;
-  for (uint32_t function = 1; function < MAX_FUNCTIONS; function++) {
-    const char *name = NULL;
-    if (ww_cupti.GetCallbackName(domain, function, &name) || !name || !wanted(name, prefixes)) continue;
-    traced[kind == NV_KIND_RUNTIME][function] = name;
-    if (enable_one && !enable_one(function, 1)) enabled = true;
-  }
-  return enabled ? 0 : ww_cupti.ActivityEnable(kind);
+static int switch_calls(uint32_t kind, int (*switch_one)(uint32_t, uint8_t), bool on) {
+  bool done = false;
+  for (uint32_t function = 1; switch_one && function < MAX_FUNCTIONS; function++)
+    if (ww_traced_call(kind, function) && !switch_one(function, on)) done = true;
+  return done ? 0 : switch_kind(kind, on);
 }
 
 const char *ww_traced_call(uint32_t kind, uint32_t function) {
@@ -102,17 +149,28 @@ static void send_failure(int error, const char *step) {
   ww_send(WW_RESULT, error, 0, text);
 }
 
-static void enable_optional(int error, const char *what) {
+static void optional(int error, const char *what) {
   if (!error) return;
   pthread_mutex_lock(&ww_program.lock);
   ww_put_problem(&ww_program, WW_CUPTI_SAYS, error, what);
   pthread_mutex_unlock(&ww_program.lock);
 }
 
+// The calls must come after the kinds, or CUPTI gives no records of them.
+void ww_cupti_switch(bool on) {
+  if (on || !(trace_flags & WW_TRACE_KEEP_KERNELS)) optional(switch_kind(NV_KIND_KERNEL, on), "kernels cannot be traced");
+  optional(switch_kind(NV_KIND_MEMCPY, on), "copies cannot be traced");
+  optional(switch_kind(NV_KIND_PEER_COPY, on), "copies between GPUs cannot be traced");
+  optional(switch_kind(NV_KIND_MEMSET, on), "memsets cannot be traced");
+  optional(switch_kind(NV_KIND_OVERHEAD, on), "overhead cannot be traced");
+  if (trace_flags & WW_TRACE_WHOLE_GRAPHS) optional(switch_kind(NV_KIND_GRAPH, on), "whole graphs cannot be traced");
+  optional(switch_calls(NV_KIND_DRIVER, ww_cupti.ActivityEnableDriverApi, on), "driver calls cannot be traced");
+  optional(switch_calls(NV_KIND_RUNTIME, ww_cupti.ActivityEnableRuntimeApi, on), "runtime calls cannot be traced");
+}
+
 bool ww_cupti_trace(uint32_t flags, const char *prefixes) {
   // Subscribing comes first. It is the only step that tells two tools of each
   // other; every later one would silently take over the other's settings.
-  void *subscriber;
   char holder[256] = "";
   struct nv_subscriber self = {sizeof self, "wattwarp", holder, sizeof holder - 1};
   int error = ww_cupti.Subscribe_v2 ? ww_cupti.Subscribe_v2(&subscriber, on_event, NULL, &self)
@@ -132,8 +190,10 @@ bool ww_cupti_trace(uint32_t flags, const char *prefixes) {
   // the times from all that its thread launches later, and not just from its own buffer.
   ww_cupti.ActivitySetAttribute(NV_ATTRIBUTE_PER_THREAD_BUFFERS, &(size_t){1}, &(uint8_t){0});
   ww_buffers_setup(flags & WW_TRACE_PEEK);
+  const struct ww_wishes *w = &ww_shared->wishes;
+  bool at_once = !w->pause && !*w->capture_range && !(flags & WW_TRACE_CAPTURE_API);
   if ((error = ww_cupti.ActivityRegisterCallbacks(ww_buffer_request, ww_buffer_complete)) ||
-      (error = ww_cupti.ActivityEnable(NV_KIND_KERNEL))) {
+      (at_once && (error = switch_kind(NV_KIND_KERNEL, true)))) {
     ww_cupti.Unsubscribe(subscriber);
     send_failure(error, "enabling kernel records");
     return false;
@@ -142,15 +202,14 @@ bool ww_cupti_trace(uint32_t flags, const char *prefixes) {
   ww_cupti.EnableCallback(1, subscriber, NV_DOMAIN_RESOURCE, NV_CONTEXT_CREATED);
   ww_cupti.EnableCallback(1, subscriber, NV_DOMAIN_RESOURCE, NV_CONTEXT_DESTROYING);
   ww_cupti.EnableDomain(1, subscriber, NV_DOMAIN_STATE); // absent in early 12.x
-  enable_optional(ww_cupti.ActivityEnable(NV_KIND_MEMCPY), "copies cannot be traced");
-  enable_optional(ww_cupti.ActivityEnable(NV_KIND_PEER_COPY), "copies between GPUs cannot be traced");
-  enable_optional(ww_cupti.ActivityEnable(NV_KIND_MEMSET), "memsets cannot be traced");
-  enable_optional(ww_cupti.ActivityEnable(NV_KIND_OVERHEAD), "overhead cannot be traced");
-  if (flags & WW_TRACE_WHOLE_GRAPHS) enable_optional(ww_cupti.ActivityEnable(NV_KIND_GRAPH), "whole graphs cannot be traced");
-  enable_optional(trace_calls(NV_DOMAIN_DRIVER, NV_KIND_DRIVER, ww_cupti.ActivityEnableDriverApi, prefixes),
-                  "driver calls cannot be traced");
-  enable_optional(trace_calls(NV_DOMAIN_RUNTIME, NV_KIND_RUNTIME, ww_cupti.ActivityEnableRuntimeApi, prefixes),
-                  "runtime calls cannot be traced");
+  trace_flags = flags;
+  for (uint32_t function = 1; function < MAX_FUNCTIONS; function++) {
+    traced[0][function] = name_if_wanted(NV_DOMAIN_DRIVER, function, prefixes);
+    traced[1][function] = name_if_wanted(NV_DOMAIN_RUNTIME, function, prefixes);
+  }
+  if (flags & WW_TRACE_CAPTURE_API) ww_cupti_watch("cuProfilerStart\ncuProfilerStop\n", true);
+  ww_steer_begin(flags & WW_TRACE_CAPTURE_API, at_once);
+  ww_measure_follow();
   ww_cupti.GetLastError(); // clears what our probing left on the program's thread
   ww_send(WW_RESULT, 0, 0, NULL);
   return true;

@@ -10,6 +10,10 @@ static struct {
   int (*DeviceGetName)(char *, int, int);
   int (*DeviceGetAttribute)(uint32_t *, int, int);
   int (*DevicePrimaryCtxGetState)(int, unsigned *, int *);
+  int (*StreamIsCapturing)(void *, int *);
+  int (*CtxGetCurrent)(void **);
+  int (*CtxPushCurrent)(void *);
+  int (*CtxPopCurrent)(void **);
 } cu;
 
 // Filled at a device's first context: asking the driver from inside CUPTI's
@@ -29,8 +33,25 @@ uint32_t ww_driver_load(void) {
   cu.DeviceGetName = dlsym(driver, "cuDeviceGetName");
   cu.DeviceGetAttribute = dlsym(driver, "cuDeviceGetAttribute");
   cu.DevicePrimaryCtxGetState = dlsym(driver, "cuDevicePrimaryCtxGetState");
+  cu.StreamIsCapturing = dlsym(driver, "cuStreamIsCapturing");
+  cu.CtxGetCurrent = dlsym(driver, "cuCtxGetCurrent");
+  cu.CtxPushCurrent = dlsym(driver, "cuCtxPushCurrent_v2");
+  cu.CtxPopCurrent = dlsym(driver, "cuCtxPopCurrent_v2");
   return (uint32_t)version;
 }
+
+// An error means that the launch is going to fail, and is as well left alone.
+bool ww_capturing(void *stream) {
+  int status = 0;
+  return !cu.StreamIsCapturing || cu.StreamIsCapturing(stream, &status) || status;
+}
+
+bool ww_enter_context(void *context) {
+  void *current = NULL;
+  return cu.CtxGetCurrent && cu.CtxPushCurrent && cu.CtxPopCurrent && !cu.CtxGetCurrent(&current) && current != context && !cu.CtxPushCurrent(context);
+}
+
+void ww_leave_context(void) { cu.CtxPopCurrent(&(void *){NULL}); }
 
 static void identify(uint32_t ordinal) {
   struct ww_device *d = &devices[ordinal];

@@ -1,9 +1,11 @@
-// The agent's life: the driver starts it, one thread collects on a timer, and
-// the same thread hands over the rest at exit.
+// The agent's life: the driver starts it, one thread collects on a timer and
+// follows the collector's wishes, and the same thread hands over the rest at exit.
 #include "agent.h"
 
 #include <dlfcn.h>
+#include <linux/futex.h>
 #include <signal.h>
+#include <sys/syscall.h>
 
 // A process that is killed loses what CUPTI gathered since the last tick.
 #define TICK_NS (100 * WW_MS)
@@ -11,32 +13,35 @@
 
 static bool tracing;
 static pid_t owner;
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static pthread_cond_t changed;
-static bool exiting, stopped;
+static _Atomic uint32_t exiting, stopped;
 
-static void await(const bool *condition, uint64_t timeout_ns) {
-  uint64_t end = ww_now() + timeout_ns;
-  struct timespec deadline = {(time_t)(end / (1000 * WW_MS)), (long)(end % (1000 * WW_MS))};
-  while (!*condition && pthread_cond_timedwait(&changed, &lock, &deadline) == 0) {
+// Returns once the word has been rung, or at the deadline.
+static void await(_Atomic uint32_t *word, uint32_t was, uint64_t deadline) {
+  for (uint64_t now; *word == was && (now = ww_now()) < deadline;) {
+    struct timespec left = {(time_t)((deadline - now) / (1000 * WW_MS)), (long)((deadline - now) % (1000 * WW_MS))};
+    syscall(SYS_futex, word, FUTEX_WAIT, was, &left, NULL, 0);
   }
 }
 
+static void ring(_Atomic uint32_t *word) {
+  ++*word;
+  syscall(SYS_futex, word, FUTEX_WAKE, INT32_MAX, NULL, NULL, 0);
+}
+
 static void *collect(void *unused) {
-  for (bool last = false; !last;) {
-    pthread_mutex_lock(&lock);
-    await(&exiting, TICK_NS);
-    last = exiting;
-    pthread_mutex_unlock(&lock);
+  struct ww_wishes *w = &ww_shared->wishes;
+  for (bool last = false; !last && ww_collector_alive();) {
+    uint32_t rung = w->bell;
+    if (tracing) ww_steer(), ww_measure_follow();
+    w->obeyed = rung;
+    if (!exiting) await(&w->bell, rung, ww_now() + TICK_NS);
     if (!ww_collector_alive()) break;
-    if (tracing) ww_flush(last);
+    if ((last = exiting) && tracing) ww_measure_exit();
+    if (tracing) ww_steer(), ww_flush(last);
     else ww_poll_contexts();
     if (last) ww_shared->finished = 1;
   }
-  pthread_mutex_lock(&lock);
-  stopped = true;
-  pthread_cond_broadcast(&changed);
-  pthread_mutex_unlock(&lock);
+  ring(&stopped);
   return unused;
 }
 
@@ -45,20 +50,12 @@ static void *collect(void *unused) {
 // then hang the program for good; waiting can time out.
 static void at_exit(void) {
   if (getpid() != owner) return;
-  pthread_mutex_lock(&lock);
   exiting = true;
-  pthread_cond_broadcast(&changed);
-  await(&stopped, EXIT_PATIENCE_NS);
-  pthread_mutex_unlock(&lock);
+  ring(&ww_shared->wishes.bell);
+  await(&stopped, 0, ww_now() + EXIT_PATIENCE_NS);
 }
 
 static void start_thread(void) {
-  pthread_condattr_t attributes;
-  pthread_condattr_init(&attributes);
-  pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
-  pthread_cond_init(&changed, &attributes);
-  pthread_condattr_destroy(&attributes);
-
   // The thread inherits this mask, so none of the program's signals lands on it.
   sigset_t all, before;
   pthread_t thread;

@@ -15,7 +15,7 @@ static _Atomic int state = FRESH;
 static pthread_mutex_t connecting = PTHREAD_MUTEX_INITIALIZER;
 static int fd = -1;
 static ino_t inode;
-static uint64_t patience_ns = WW_PATIENCE_NS; // what is left, over the whole start-up
+static uint64_t patience_ns = WW_PATIENCE_NS; // what is left, over the whole start-up or one exchange
 static bool cuda_started, forked;
 static __thread uint32_t tid;
 
@@ -36,10 +36,10 @@ bool ww_send(uint32_t type, int32_t code, uint32_t value, const char *text) {
   return fd_is_ours() && send(fd, &m, sizeof m, MSG_NOSIGNAL | MSG_DONTWAIT) == (ssize_t)sizeof m;
 }
 
-static bool await_message(void) {
+static bool await(short event) {
   while (patience_ns > 0 && fd_is_ours()) {
     uint64_t start = ww_now();
-    int ready = poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, (int)(patience_ns / WW_MS) + 1);
+    int ready = poll(&(struct pollfd){.fd = fd, .events = event}, 1, (int)(patience_ns / WW_MS) + 1);
     uint64_t waited = ww_now() - start;
     patience_ns -= waited < patience_ns ? waited : patience_ns;
     if (ready > 0) return true;
@@ -59,7 +59,7 @@ static bool receive(struct ww_message *m, int *passed_fd) {
     packet.msg_control = &control;
     packet.msg_controllen = sizeof control;
   }
-  if (!await_message() || recvmsg(fd, &packet, MSG_DONTWAIT | MSG_CMSG_CLOEXEC) != (ssize_t)sizeof *m) return false;
+  if (!await(POLLIN) || recvmsg(fd, &packet, MSG_DONTWAIT | MSG_CMSG_CLOEXEC) != (ssize_t)sizeof *m) return false;
   m->text[sizeof m->text - 1] = 0;
   if (!passed_fd) return true;
   struct cmsghdr *rights = CMSG_FIRSTHDR(&packet);
@@ -69,6 +69,38 @@ static bool receive(struct ww_message *m, int *passed_fd) {
 }
 
 bool ww_receive(struct ww_message *m) { return receive(m, NULL); }
+
+static bool send_all(const uint8_t *bytes, size_t size) {
+  for (size_t n; (n = size < WW_PACKET_BYTES ? size : WW_PACKET_BYTES); bytes += n, size -= n)
+    if (!await(POLLOUT) || send(fd, bytes, n, MSG_NOSIGNAL | MSG_DONTWAIT) != (ssize_t)n) return false;
+  return true;
+}
+
+static bool receive_all(uint8_t *bytes, size_t size) {
+  for (ssize_t n; size; bytes += n, size -= (size_t)n)
+    if (!await(POLLIN) || (n = recv(fd, bytes, size, MSG_DONTWAIT)) <= 0) return false;
+  return true;
+}
+
+// The collector may have to load CUPTI and build a configuration first.
+#define EXCHANGE_PATIENCE_NS (15000 * WW_MS)
+
+bool ww_tell(struct ww_message *m, const struct iovec *parts, int count, struct ww_message *answer, uint8_t **bytes) {
+  static pthread_mutex_t talking = PTHREAD_MUTEX_INITIALIZER;
+  static bool broken; // A late answer would be taken for that of the next question.
+  uint8_t *got = NULL;
+  for (int i = 0; i < count; i++) m->bytes += (uint32_t)parts[i].iov_len;
+  pthread_mutex_lock(&talking);
+  patience_ns = EXCHANGE_PATIENCE_NS;
+  bool ok = !broken && send_all((const uint8_t *)m, sizeof *m);
+  for (int i = 0; ok && i < count; i++) ok = send_all(parts[i].iov_base, parts[i].iov_len);
+  if (ok && answer) ok = receive(answer, NULL) && (!answer->bytes || ((got = malloc(answer->bytes)) && receive_all(got, answer->bytes)));
+  broken = !ok;
+  pthread_mutex_unlock(&talking);
+  if (ok && bytes) *bytes = got;
+  else free(got);
+  return ok;
+}
 
 static bool dial(void) {
   struct sockaddr_un address = {.sun_family = AF_UNIX};

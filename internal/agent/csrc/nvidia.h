@@ -29,6 +29,12 @@ enum {
   NV_DOMAIN_STATE = 6,
   NV_CONTEXT_CREATED = 1,
   NV_CONTEXT_DESTROYING = 2,
+  NV_API_ENTER = 0,
+
+  NV_AUTO_RANGE = 1,
+  NV_USER_RANGE = 2,
+  NV_KERNEL_REPLAY = 2,
+  NV_USER_REPLAY = 3,
 
   NV_FLUSH_FORCED = 1,
   NV_ATTRIBUTE_ZEROED_BUFFERS = 5,
@@ -114,6 +120,98 @@ struct nv_overhead {
 
 struct nv_resource {
   void *context;
+};
+
+struct nv_api_call {
+  uint32_t site;
+  const char *function;
+  const void *parameters;
+  const int *result;
+  const char *symbol;
+  void *context;
+  uint8_t skip0[16];
+  uint32_t correlation;
+};
+
+struct nv_launch_config {
+  uint32_t grid[3], block[3], shared;
+  void *stream;
+};
+
+struct nv_launch {
+  void *function;
+  struct nv_launch_config config;
+};
+
+struct nv_launch_ex {
+  const struct nv_launch_config *config;
+};
+
+// The range profiler tells a struct's revision by its size up to the end of its last field.
+#define NV_SIZE(type, last) (offsetof(struct type, last) + sizeof((struct type *)0)->last)
+
+struct nv_profiler {
+  size_t size;
+  void *reserved;
+};
+
+struct nv_range_enable {
+  size_t size;
+  void *reserved, *context, *object;
+};
+
+struct nv_range_object {
+  size_t size;
+  void *reserved, *object;
+};
+
+struct nv_range_size {
+  size_t size;
+  void *reserved, *object;
+  const char **metrics;
+  size_t metric_count, ranges;
+  uint32_t nodes;
+  size_t image_bytes;
+};
+
+struct nv_range_image {
+  size_t size;
+  void *reserved, *object;
+  size_t image_bytes;
+  uint8_t *image;
+};
+
+struct nv_range_config {
+  size_t size;
+  void *reserved, *object;
+  size_t config_bytes;
+  const uint8_t *config;
+  size_t image_bytes;
+  uint8_t *image;
+  uint32_t range, replay;
+  size_t ranges;
+  uint16_t levels, least_level;
+  size_t pass;
+  uint16_t level;
+};
+
+struct nv_range_push {
+  size_t size;
+  void *reserved, *object;
+  const char *name;
+};
+
+struct nv_range_stop {
+  size_t size;
+  void *reserved, *object;
+  size_t pass, level;
+  uint8_t all_passes;
+};
+
+struct nv_range_decode {
+  size_t size;
+  void *reserved, *object;
+  size_t dropped;
 };
 
 struct nv_state {

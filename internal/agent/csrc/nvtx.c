@@ -49,11 +49,15 @@ static void put(uint32_t kind, uint32_t tid, size_t domain, uint64_t id, struct 
   int saved = errno;
   char *converted = m.type == NV_NVTX_UNICODE ? from_wide(m.text) : NULL;
   const char *name = m.type == NV_NVTX_ASCII || m.type == NV_NVTX_REGISTERED ? m.text : converted;
+  // The address of a thread's own variable is the same in a forked child, as its open ranges are.
+  uint64_t key = kind == WW_PUSH || kind == WW_POP ? (uintptr_t)&depths[domain] ^ id << 48 : ~id;
+  if (kind == WW_PUSH || kind == WW_START) ww_range_opens(domains[domain], name, key);
   struct ww_marker r = {WW_HEAD(WW_MARKER, r), .time = ww_now(), .id = id, .tid = tid, .kind = kind};
   pthread_mutex_lock(&ww_program.lock);
   if (ww_intern(&ww_program, name, &r.name, domains[domain], &r.domain)) ww_put(&ww_program, &r.head);
   else ww_drop(&ww_program, sizeof r);
   pthread_mutex_unlock(&ww_program.lock);
+  if (kind == WW_POP || kind == WW_END) ww_range_closed(key);
   free(converted);
   errno = saved;
 }

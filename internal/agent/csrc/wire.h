@@ -9,7 +9,7 @@
 #include <stdint.h>
 
 // The socket carries the start-up dialogue, one message a packet. After that it
-// only tells each end that the other has gone.
+// carries what an order to measure needs, and tells each end that the other has gone.
 enum ww_message_type {
   // From the agent.
   WW_HELLO = 1,  // answered by WELCOME
@@ -21,20 +21,71 @@ enum ww_message_type {
   WW_TRACE = 6,   // start tracing; value is ww_trace_flags, text the prefixes of the calls to trace
   WW_CHAIN = 7,   // start the other tool's injection library whose path is text
   WW_GO = 8,      // let the program go on
+  // From the agent, under an order. Value is the device's number.
+  WW_CHOOSE = 9,    // the bytes are a kernel's symbol, and none means a graph. RESULT's code is 1 to measure it
+  WW_SETUP = 10,    // RESULT's bytes are value of configuration, then the metrics' names, each with a NUL; none is a refusal
+  WW_MEASURED = 11, // the bytes are a ww_measurement, the symbol and CUPTI's data image
+  WW_ENDED = 12,    // the hardware is free again; code is 0, or CUPTI's error in the function named by text
 };
 
 enum ww_trace_flags {
   WW_TRACE_WHOLE_GRAPHS = 1,
   WW_TRACE_PEEK = 2, // read finished records from buffers that CUPTI still holds
+  WW_TRACE_KEEP_KERNELS = 4, // never switch kernel records off again
+  WW_TRACE_CAPTURE_API = 8,  // trace only between cuProfilerStart and cuProfilerStop
 };
 
-enum { WW_MAX_TEXT = 4096 };
+enum { WW_MAX_TEXT = 4096, WW_PACKET_BYTES = 32768, WW_MAX_RANGE_NAME = 1024 };
 
 struct ww_message {
   uint32_t type;
   int32_t code;
   uint32_t value;
+  uint32_t bytes;         // so many follow, in packets of their own
   char text[WW_MAX_TEXT]; // ends with a NUL
+};
+
+struct ww_measurement {
+  uint64_t start;
+  uint64_t end;
+  uint32_t grid[3];
+  uint32_t block[3];
+  uint32_t passes; // of a range; it lacks some unless complete
+  uint32_t complete;
+  uint32_t fewest_launches; // in one of its passes
+  uint32_t most_launches;
+  uint32_t symbol_bytes;
+  uint32_t unused;
+};
+
+// Why a process is not being traced.
+enum ww_pause {
+  WW_UNPAUSED = 0,
+  WW_STOPPED = 1,
+  WW_OFF_DUTY = 2,
+  WW_UNCAPTURED = 3,
+  WW_MEASURING = 4, // a range, whose counts tracing would add to
+  WW_REPLAYING = 5, // a kernel, to which CUPTI gives a record and no times
+};
+
+enum ww_order_kind {
+  WW_EACH_KERNEL = 1, // count kernels, after skip, each replayed for its passes
+  WW_NAMED_RANGE = 2, // count times, after skip occurrences, each occurrence being a pass
+  WW_NEXT_KERNELS = 3, // count launches, after skip, as one range and one pass
+};
+
+// What the collector wants. It rings the bell, which is a futex, after each change.
+struct ww_wishes {
+  _Atomic uint32_t bell;
+  _Atomic uint32_t obeyed; // the agent's: the last ring that it has acted on
+  _Atomic uint32_t pause;
+  _Atomic uint32_t order; // a number of its own for each order to measure, or 0. The next three are that order's
+  _Atomic uint64_t skip;
+  _Atomic uint64_t count; // 0 is no limit
+  _Atomic uint32_t kind;
+  // These NVTX ranges are named before the agent has the memory, or never.
+  char capture_range[WW_MAX_RANGE_NAME];
+  char measured_range[WW_MAX_RANGE_NAME];
 };
 
 // The shared memory is a ww_shared, then the chunks. A lane is a linked list of
@@ -62,6 +113,7 @@ struct ww_shared {
   _Atomic uint64_t held_since_ns;         // CUPTI has kept unsent records since then, or 0
   _Atomic uint32_t finished;              // the agent has handed over everything
   _Atomic uint32_t ready[WW_MAX_DEVICES]; // the collector's samplers are live on the device
+  struct ww_wishes wishes;
 };
 
 struct ww_chunk {
@@ -82,6 +134,7 @@ enum ww_record_type {
   WW_OVERHEAD = 7,
   WW_CLOCK = 8,
   WW_PROBLEM = 9,
+  WW_SWITCH = 10,
 };
 
 // Every record starts with this. Sizes are multiples of 8. Times are on
@@ -193,6 +246,14 @@ struct ww_clock {
   uint64_t before;
   uint64_t cupti;
   uint64_t after;
+};
+
+// A change in whether the process is traced. It is in the activity lane, before the work that it concerns.
+struct ww_switch {
+  struct ww_head head;
+  uint64_t time; // 0 if it has not been traced from its start
+  uint32_t pause;
+  uint32_t replayed; // the correlation of a launch, or 0
 };
 
 enum ww_problem_kind {

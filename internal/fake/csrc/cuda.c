@@ -7,14 +7,17 @@ static const struct fake_hooks *hooks;
 static int visible[MAX_CARDS], visible_count;
 static atomic_bool initialized;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER, context_lock = PTHREAD_MUTEX_INITIALIZER;
-static struct fake_context contexts[MAX_CARDS];
+static struct fake_context contexts[MAX_CARDS][4]; // the primary one first
 static uint64_t busy_until[MAX_CARDS][STREAMS];
 static _Atomic uint32_t last_correlation, last_context;
 static __thread int device;
-static __thread uint32_t stream;
+static __thread uint32_t stream, context_number;
+static __thread struct fake_context *pushed;
+static __thread bool capturing;
 
 void fake_set_hooks(const struct fake_hooks *h) { hooks = h; }
 int fake_card_of(int d) { return visible[d]; }
+void fake_use_context(uint32_t number) { context_number = number % 4; }
 void fake_set_stream(uint32_t s) { stream = s % STREAMS; }
 
 static void find_visible(void) {
@@ -81,7 +84,7 @@ int cuDeviceGetAttribute(int *value, int attribute, int d) {
 }
 
 static struct fake_context *current(void) {
-  struct fake_context *c = &contexts[device];
+  struct fake_context *c = &contexts[device][context_number];
   pthread_mutex_lock(&context_lock);
   if (!c->id) {
     *c = (struct fake_context){device, ++last_context};
@@ -111,17 +114,21 @@ static void drain(void) {
 void fake_reset_device(void) {
   drain();
   if (hooks) hooks->context(current(), true);
-  contexts[device].id = 0;
+  contexts[device][context_number].id = 0;
 }
 
 int cuDevicePrimaryCtxRetain(void **context, int d) { return fake_set_device(d) ? INVALID_DEVICE : (*context = current(), 0); }
 int cuDevicePrimaryCtxRelease_v2(int d) { return device = d, fake_reset_device(), 0; }
 int cuCtxSetCurrent(struct fake_context *c) { return device = c->device, 0; }
+int cuCtxGetCurrent(void **c) { return *c = pushed ? pushed : &contexts[device][context_number], 0; }
+int cuCtxPushCurrent_v2(struct fake_context *c) { return pushed ? 1 : (pushed = c, 0); }
+int cuCtxPopCurrent_v2(void **c) { return *c = pushed, pushed = NULL, 0; }
+int cuStreamIsCapturing(void *s, int *status) { return (void)s, *status = capturing, 0; }
 
 int cuDevicePrimaryCtxGetState(int d, unsigned *flags, int *active) {
   pthread_mutex_lock(&context_lock);
   *flags = 0;
-  *active = !check(d) && contexts[d].id;
+  *active = !check(d) && contexts[d][0].id;
   pthread_mutex_unlock(&context_lock);
   return check(d);
 }
@@ -147,7 +154,7 @@ static int leave(struct call c, uint32_t result) {
 }
 
 static struct fake_work schedule(struct call c, struct fake_work w) {
-  w.context = &contexts[device];
+  w.context = &contexts[device][context_number];
   w.stream = 7 + stream;
   w.correlation = c.correlation;
   pthread_mutex_lock(&lock);
@@ -164,9 +171,24 @@ static void submit(struct call c, struct fake_work w) {
   if (hooks) hooks->work(&w);
 }
 
+// Every launch of the runtime's is one of the driver's too.
+static void call_back(const char *function, uint32_t site, struct call c, const char *symbol, const void *parameters) {
+  if (hooks) hooks->driver(&(struct nv_api_call){site, function, parameters, &(int){0}, symbol, &contexts[device][context_number], .correlation = c.correlation});
+}
+
+void fake_profiler(bool on) {
+  cuInit(0);
+  for (uint32_t site = 0; site < 2; site++) call_back(on ? "cuProfilerStart" : "cuProfilerStop", site, (struct call){0}, NULL, NULL);
+}
+
 static int launch(const char *function, const char *name, int64_t ns, uint32_t blocks, uint32_t threads) {
   struct call c = enter(function);
-  submit(c, (struct fake_work){.kind = NV_KIND_KERNEL, .name = name, .ns = ns, .blocks = blocks, .threads = threads});
+  struct nv_launch plain = {.config = {{blocks, 1, 1}, {threads, 1, 1}}};
+  const char *variant = c.correlation % 2 ? "cuLaunchKernel" : "cuLaunchKernelEx";
+  const void *parameters = c.correlation % 2 ? (void *)&plain : &(struct nv_launch_ex){&plain.config};
+  call_back(variant, 0, c, name, parameters);
+  if (!capturing) submit(c, (struct fake_work){.kind = NV_KIND_KERNEL, .name = name, .ns = ns, .blocks = blocks, .threads = threads});
+  call_back(variant, 1, c, name, parameters);
   return leave(c, 0);
 }
 
@@ -175,23 +197,26 @@ void fake_launch(const char *name, int64_t ns, uint32_t blocks) { launch("cudaLa
 // The fake CUPTI is offered the nodes and the whole, and keeps what was asked for.
 void fake_launch_graph(uint32_t graph, const char *name, uint32_t nodes, int64_t ns) {
   struct call c = enter("cudaGraphLaunch_v10000");
+  call_back("cuGraphLaunch", 0, c, NULL, NULL);
   struct fake_work whole = schedule(c, (struct fake_work){.kind = NV_KIND_GRAPH, .graph = graph, .ns = ns * nodes});
   for (uint32_t i = 0; hooks && i < nodes; i++) {
     struct fake_work node = whole;
-    node.kind = NV_KIND_KERNEL, node.name = name, node.blocks = 1, node.threads = 32;
+    node.kind = NV_KIND_KERNEL, node.name = name, node.blocks = 1, node.threads = 32, node.ns = ns;
     node.node = (uint64_t)graph << 32 | i;
     node.start += i * (uint64_t)ns;
     node.end = node.start + (uint64_t)ns;
     hooks->work(&node);
   }
   if (hooks) hooks->work(&whole);
+  call_back("cuGraphLaunch", 1, c, NULL, NULL);
   leave(c, 0);
 }
 
 // Launch calls during a capture are recorded like any other, and run nothing.
 void fake_capture(uint32_t launches) {
   fake_call("cudaStreamBeginCapture_v10000", 0, 0);
-  while (launches--) fake_call("cudaLaunchKernel_v7000", 0, 0);
+  for (capturing = true; launches--;) fake_launch("captured", 0, 1);
+  capturing = false;
   fake_call("cudaStreamEndCapture_v10000", 0, 0);
 }
 

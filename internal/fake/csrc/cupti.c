@@ -1,16 +1,18 @@
 // The fake CUPTI, built once for each VERSION. Like the real one it gives a record
 // its place in a buffer at the launch, sets the top bit of its kind until it is
 // complete, completes a buffer's records in order, and holds back the first buffer that
-// has an incomplete record in it, and all later ones.
+// has an incomplete record in it, and all later ones. A graph that is launched while kernels
+// are not traced writes over the ends of its records that are still incomplete. Before 13.0 Update 1,
+// switching kernels off never returns.
 //
 //   FAKE_CUPTI_DROP=N      drop every Nth record, and count it
 //   FAKE_CUPTI_OWN_CLOCK=N refuse the timestamp callback, and use a clock that runs
 //                          N parts per million fast
 //   FAKE_CUPTI_STEP_MS=N   that clock steps by N ms when the program says so
 //   FAKE_CUPTI_BROKEN=N    the version that this names fails to subscribe
-#include "fake.h"
+#include "profiler.h"
 
-enum { INVALID_PARAMETER = 1, NO_MORE = 12, NOT_INITIALIZED = 15, INVALID_KIND = 21 };
+enum { NO_MORE = 12, INVALID_KIND = 21 };
 
 static const char *const functions[] = {
     "",
@@ -28,6 +30,10 @@ static const char *const functions[] = {
     "cuMemAlloc_v2",
     "cuMemcpyHtoD_v2",
     "cuMemcpyDtoH_v2",
+    "cuLaunchKernelEx",
+    "cuGraphLaunch",
+    "cuProfilerStart",
+    "cuProfilerStop",
 };
 enum { FUNCTIONS = sizeof functions / sizeof functions[0] };
 
@@ -59,7 +65,7 @@ struct waiting {
   struct buffer *buffer;
   uint8_t *record;
   uint32_t kind;
-  uint64_t start, end; // on the host's clock
+  uint64_t node, start, end; // on the host's clock
   int64_t ns;
   struct waiting *next;
 };
@@ -71,13 +77,15 @@ static nv_buffer_request request;
 static nv_buffer_complete complete;
 static nv_callback subscriber;
 static char subscriber_name[64];
-static bool kinds[64], calls[FUNCTIONS], resource_callbacks, zeroed, system_threads;
+static atomic_int kinds[64], calls[FUNCTIONS], callbacks[FUNCTIONS];
+static bool resource_callbacks, zeroed, system_threads;
 static bool per_thread = VERSION >= 130000; // then it completes in order across buffers too
 static uint64_t (*timestamp_callback)(void);
 static size_t dropped, offered;
 static uint64_t stepped_at;
 static __thread int last_error;
 
+static void set(atomic_int *flag, bool on) { *flag = on; }
 static int fail(int error) { return last_error = error; }
 
 static uint64_t cupti_time(uint64_t host) {
@@ -135,10 +143,21 @@ static struct waiting reserve(uint32_t kind) {
   return (struct waiting){.buffer = filling, .record = filling->data + filling->used - size, .kind = kind};
 }
 
-static void *on_enter(const char *name, uint32_t correlation) {
+static uint32_t number_of(const char *name) {
   uint32_t function = 1;
   while (function < FUNCTIONS && strcmp(functions[function], name)) function++;
   if (function == FUNCTIONS) abort();
+  return function;
+}
+
+static atomic_int callback_count;
+
+static void on_driver(const struct nv_api_call *call) {
+  if (callback_count && subscriber && callbacks[number_of(call->function)]) subscriber(NULL, NV_DOMAIN_DRIVER, number_of(call->function), call);
+}
+
+static void *on_enter(const char *name, uint32_t correlation) {
+  uint32_t function = number_of(name);
   uint32_t kind = is_runtime(function) ? NV_KIND_RUNTIME : NV_KIND_DRIVER;
   if (!kinds[kind] && !calls[function]) return NULL;
   struct nv_call *call = malloc(sizeof *call);
@@ -177,14 +196,25 @@ static void describe(uint8_t *record, const struct fake_work *w) {
     *(struct nv_graph *)record = (struct nv_graph){PLACE};
 }
 
+static void overwrite(const struct fake_work *w) {
+  pthread_mutex_lock(&lock);
+  struct waiting *last = NULL;
+  for (struct waiting *old = work; old; old = old->next)
+    if (old->node == w->node) last = old;
+  if (last) last->end = w->end, last->node = 0;
+  pthread_mutex_unlock(&lock);
+}
+
 static void on_work(const struct fake_work *w) {
+  bool replayed = profile_work(w, kinds[NV_KIND_KERNEL]);
+  if (w->node && !kinds[NV_KIND_KERNEL]) overwrite(w);
   if (!kinds[w->kind] || (w->node && kinds[NV_KIND_GRAPH])) return;
   pthread_mutex_lock(&lock);
   struct waiting reserved = reserve(w->kind);
   if (reserved.record) {
     describe(reserved.record, w);
     __atomic_store_n((uint32_t *)reserved.record, w->kind | 1u << 31, __ATOMIC_RELEASE);
-    reserved.start = w->start, reserved.end = w->end, reserved.ns = w->ns;
+    reserved.node = w->node, reserved.start = w->start, reserved.end = w->end, reserved.ns = replayed ? FAKE_UNTIMED : w->ns;
     *work_end = memcpy(malloc(sizeof reserved), &reserved, sizeof reserved);
     work_end = &(*work_end)->next;
   }
@@ -246,7 +276,7 @@ int cuptiActivityGetNextRecord(uint8_t *buffer, size_t used, uint8_t **record) {
 }
 
 int cuptiActivityRegisterCallbacks(nv_buffer_request r, nv_buffer_complete c) {
-  static const struct fake_hooks hooks = {on_context, on_enter, on_leave, on_work};
+  static const struct fake_hooks hooks = {on_context, on_enter, on_leave, on_work, on_driver};
   pthread_t thread;
   bool first = !complete;
   request = r, complete = c;
@@ -282,10 +312,15 @@ int cuptiSubscribe_v2(void **handle, nv_callback callback, void *user, struct nv
 
 int cuptiUnsubscribe(void *handle) { return handle ? (subscriber = NULL, *subscriber_name = 0) : fail(INVALID_PARAMETER); }
 int cuptiEnableCallback(uint32_t on, void *handle, uint32_t domain, uint32_t id) {
+  if (handle && domain == NV_DOMAIN_DRIVER && id < FUNCTIONS) return atomic_fetch_add(&callback_count, (int)on - atomic_exchange(&callbacks[id], on)), 0;
   return handle && id && domain == NV_DOMAIN_RESOURCE ? (resource_callbacks = on, 0) : fail(INVALID_PARAMETER);
 }
 int cuptiEnableDomain(uint32_t on, void *handle, uint32_t domain) { return on && handle && domain && VERSION >= 21 ? 0 : fail(INVALID_PARAMETER); }
-int cuptiActivityEnable(uint32_t kind) { return record_size(kind) ? (kinds[kind] = true, 0) : fail(INVALID_KIND); }
+int cuptiActivityEnable(uint32_t kind) { return record_size(kind) ? (set(&kinds[kind], true), 0) : fail(INVALID_KIND); }
+int cuptiActivityDisable(uint32_t kind) {
+  while (kind == NV_KIND_KERNEL && VERSION < 130001) pause();
+  return record_size(kind) ? (set(&kinds[kind], false), 0) : fail(INVALID_KIND);
+}
 int cuptiActivitySetAttribute(uint32_t attribute, size_t *size, uint8_t *value) {
   if (attribute == NV_ATTRIBUTE_PER_THREAD_BUFFERS && VERSION >= 21 && *size == 1) return per_thread = *value, 0;
   return attribute == NV_ATTRIBUTE_ZEROED_BUFFERS && *size == 1 ? (zeroed = *value, 0) : fail(INVALID_PARAMETER);
@@ -312,6 +347,6 @@ int cuptiGetCallbackName(uint32_t domain, uint32_t function, const char **name) 
 }
 
 #if VERSION >= 23
-int cuptiActivityEnableRuntimeApi(uint32_t function, uint8_t on) { return calls[function] = on, !is_runtime(function); }
-int cuptiActivityEnableDriverApi(uint32_t function, uint8_t on) { return calls[function] = on, is_runtime(function); }
+int cuptiActivityEnableRuntimeApi(uint32_t function, uint8_t on) { return set(&calls[function], on), !is_runtime(function); }
+int cuptiActivityEnableDriverApi(uint32_t function, uint8_t on) { return set(&calls[function], on), is_runtime(function); }
 #endif

@@ -108,15 +108,19 @@ struct load {
   uint64_t kernel, start, end;
 };
 
-static inline void log_load(int card, const char *name, uint64_t start, uint64_t end) {
+static inline int load_of(const char *name) {
   static const char *const kernels[LOADS] = {"stream_copy", "fma_chain", "one_warp"};
-  for (uint64_t i = 0; i < LOADS; i++) {
-    if (strcmp(name, kernels[i])) continue;
-    char path[4096];
-    state_path(path, "loads", card);
-    int fd = open(path, O_CREAT | O_WRONLY | O_APPEND | O_CLOEXEC, 0600);
-    if (fd >= 0 && (write(fd, &(struct load){i, start, end}, sizeof(struct load)) < 0 || close(fd))) abort();
-  }
+  int i = LOADS - 1;
+  while (i >= 0 && strcmp(name, kernels[i])) i--;
+  return i;
+}
+
+static inline void log_load(int card, const char *name, uint64_t start, uint64_t end) {
+  if (load_of(name) < 0) return;
+  char path[4096];
+  state_path(path, "loads", card);
+  int fd = open(path, O_CREAT | O_WRONLY | O_APPEND | O_CLOEXEC, 0600);
+  if (fd >= 0 && (write(fd, &(struct load){(uint64_t)load_of(name), start, end}, sizeof(struct load)) < 0 || close(fd))) abort();
 }
 
 // Gives the nanoseconds for which each kernel ran between two times.
@@ -179,6 +183,7 @@ struct fake_hooks {
   void *(*enter)(const char *function, uint32_t correlation);
   void (*leave)(void *entered, uint32_t result);
   void (*work)(const struct fake_work *);
+  void (*driver)(const struct nv_api_call *); // for callbacks
 };
 
 // The fake driver's own entry points, which the test program calls in place of
@@ -187,7 +192,10 @@ void fake_set_hooks(const struct fake_hooks *hooks);
 int fake_card_of(int device);
 int fake_set_device(int device);
 void fake_reset_device(void);
+void fake_use_context(uint32_t number); // another of the device's, or 0 for the primary one
 void fake_set_stream(uint32_t stream);
+void fake_profiler(bool on);
+int cuCtxGetCurrent(void **context);
 void fake_launch(const char *name, int64_t ns, uint32_t blocks);
 void fake_launch_graph(uint32_t graph, const char *name, uint32_t nodes, int64_t ns);
 void fake_capture(uint32_t launches);

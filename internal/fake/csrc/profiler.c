@@ -13,18 +13,10 @@
 //
 // While FAKE_STATE has a file gone.CARD, that card's hardware is gone. A file glitch.CARD fails
 // the next decoding, which removes it.
-#include "fake.h"
+#include "profiler.h"
 
 #include <math.h>
 #include <sys/file.h>
-
-enum { INVALID_PARAMETER = 1, INVALID_OPERATION = 7, OVERFLOW = 8, NOT_INITIALIZED = 15, INVALID_METRIC = 17, BUSY = 26, NOT_SUPPORTED = 27, FORBIDDEN = 35, UNKNOWN = 999 };
-
-// Every function takes a struct of words, and tells its revision by its size.
-typedef uint64_t word;
-#define EXPECT(bytes) \
-  if (p[0] != (bytes)) return INVALID_PARAMETER
-#define AS(type, i) ((type)(uintptr_t)p[i])
 
 static atomic_bool initialized;
 
@@ -130,7 +122,7 @@ int cuptiProfilerHostGetBaseMetrics(word *p) {
 int cuptiProfilerHostGetMetricProperties(word *p) {
   EXPECT(60);
   const struct metric *m = find(AS(char *, 3));
-  if (!m) return INVALID_METRIC;
+  if (!m || strstr(AS(char *, 3), ".nonsense")) return INVALID_METRIC;
   return p[4] = (uintptr_t) "# of things counted", p[6] = (uintptr_t)(strstr(AS(char *, 3), ".pct") ? "percent" : strstr(AS(char *, 3), "bytes_read.sum.per_second") ? "byte/second" : m->unit), 0;
 }
 
@@ -139,16 +131,12 @@ int cuptiProfilerHostConfigAddMetrics(word *p) {
   struct host *h = AS(struct host *, 2);
   for (word i = 0; i < p[4]; i++) {
     const struct metric *m = find(AS(char **, 3)[i]);
-    if (!m || m->slots == RANGE_ONLY) return INVALID_PARAMETER;
+    if (!m || (h->sampling && m->slots == RANGE_ONLY)) return INVALID_PARAMETER;
     if (h->no_links && is_link(m)) return UNKNOWN;
     h->added |= 1ull << (m - metrics);
   }
   return 0;
 }
-
-struct config {
-  uint64_t added, passes;
-};
 
 int cuptiProfilerHostGetConfigImageSize(word *p) {
   EXPECT(32);
@@ -159,7 +147,7 @@ int cuptiProfilerHostGetConfigImage(word *p) {
   EXPECT(40);
   struct host *h = AS(struct host *, 2);
   int slots = 0, room = h->small ? SLOTS : 2 * SLOTS;
-  for (int i = 0; i < METRICS; i++) slots += h->added >> i & 1 ? metrics[i].slots : 0;
+  for (int i = 0; i < METRICS; i++) slots += h->added >> i & 1 ? abs(metrics[i].slots) : 0;
   *AS(struct config *, 4) = (struct config){h->added, slots ? (uint64_t)((slots + room - 1) / room) : 1};
   return 0;
 }
@@ -169,8 +157,7 @@ int cuptiProfilerHostGetNumOfPasses(word *p) {
   return p[4] = AS(struct config *, 3)->passes, 0;
 }
 
-// Returns a descriptor that holds the card's hardware, or minus an error.
-static int take(int card) {
+int take_hardware(int card) {
   char path[4096];
   if (card_is(card, "forbidden")) return -FORBIDDEN;
   if (card_is(card, "held")) return -BUSY;
@@ -182,21 +169,10 @@ static int take(int card) {
 
 int cuptiPmSamplingGetCounterAvailability(word *p) {
   EXPECT(40);
-  int card = fake_card_of((int)p[2]), fd = take(card);
+  int card = fake_card_of((int)p[2]), fd = take_hardware(card);
   if (fd < 0) return -fd;
   if (p[4]) *AS(char *, 4) = card_is(card, "nolink");
   return p[3] = 1, close(fd);
-}
-
-int cuptiRangeProfilerEnable(word *p) {
-  EXPECT(32);
-  int fd = take(fake_card_of(AS(struct fake_context *, 2)->device));
-  return fd < 0 ? -fd : (p[3] = (word)fd, 0);
-}
-
-int cuptiRangeProfilerDisable(word *p) {
-  EXPECT(24);
-  return close((int)p[2]);
 }
 
 struct sampler {
@@ -263,7 +239,7 @@ int cuptiPmSamplingSetConfig(word *p) {
   if (s->config) return 0;
   if (AS(struct config *, 4)->passes != 1 || (by_time && card_is(s->card, "a100"))) return NOT_SUPPORTED;
   if (gone(s->card)) return UNKNOWN;
-  if ((s->fd = take(s->card)) < 0) return -s->fd;
+  if ((s->fd = take_hardware(s->card)) < 0) return -s->fd;
   s->config = AS(struct config *, 4);
   log_hold(s->card, true);
   spend(130000);
@@ -350,12 +326,31 @@ static double evaluate(const char *name, const double *loads, double ns, bool sp
   if (!*suffix) return value / units;
   if (!strcmp(suffix, ".peak_sustained_active")) return m->peak * active / units;
   if (!strcmp(suffix, ".peak_sustained_elapsed")) return m->peak * elapsed / units;
+  if (!strcmp(suffix, ".pct_of_peak_sustained_elapsed")) return 100 * value / (m->peak * elapsed);
+  if (!strcmp(suffix, ".pct_of_peak_sustained_active")) return 100 * value / (m->peak * active);
   if (!strcmp(suffix, ".per_cycle_active")) return value / units / (active / SMS);
   return NAN;
 }
 
+// The metrics fill the passes in the order of the catalogue.
+static int evaluate_range(word *p, const struct range_image *image) {
+  if (p[5] >= image->count) return INVALID_PARAMETER;
+  const struct range *r = &image->ranges[p[5]];
+  for (word i = 0; i < p[7]; i++) {
+    const char *name = AS(char **, 6)[i];
+    const struct metric *m = find(name);
+    if (!m || !(image->config.added >> (m - metrics) & 1)) return INVALID_METRIC;
+    uint64_t slots = 0;
+    for (int k = 0; k <= m - metrics; k++) slots += image->config.added >> k & 1 ? (uint64_t)abs(metrics[k].slots) : 0;
+    bool complete = r->passes == image->config.passes || slots <= r->passes * 2 * SLOTS;
+    AS(double *, 8)[i] = complete ? evaluate(name, r->loads, r->ns, false) + (strcmp(name, "sm__inst_executed.sum") ? 0 : r->extra_instructions) : NAN;
+  }
+  return 0;
+}
+
 int cuptiProfilerHostEvaluateToGpuValues(word *p) {
   EXPECT(72);
+  if (*AS(uint64_t *, 3) == RANGE_IMAGE) return evaluate_range(p, AS(struct range_image *, 3));
   const struct image *image = AS(struct image *, 3);
   if (p[5] >= image->count) return INVALID_PARAMETER;
   spend(100);

@@ -31,7 +31,8 @@ func TestOurDeclarationsMatchNVIDIAs(t *testing.T) {
 	// Each struct must be the start of NVIDIA's, and in 12.6 the whole of it.
 	for name, value := range map[string]any{
 		"Profiler_DeviceSupported": deviceSupportedParams{}, "Device_GetChipName": chipNameParams{}, "RangeProfiler_Enable": rangeEnableParams{},
-		"PmSampling_Enable": samplingEnableParams{}, "PmSampling_Disable": objectParams{}, "PmSampling_Start": objectParams{}, "PmSampling_Stop": objectParams{},
+		"RangeProfiler_GetCounterDataInfo": rangeInfoParams{},
+		"PmSampling_Enable":                samplingEnableParams{}, "PmSampling_Disable": objectParams{}, "PmSampling_Start": objectParams{}, "PmSampling_Stop": objectParams{},
 		"PmSampling_GetCounterAvailability": availabilityParams{}, "PmSampling_SetConfig": setConfigParams{}, "PmSampling_GetCounterDataSize": imageSizeParams{},
 		"PmSampling_CounterDataImage_Initialize": imageInitializeParams{}, "PmSampling_DecodeData": decodeParams{},
 		"PmSampling_GetCounterDataInfo": imageInfoParams{}, "PmSampling_CounterData_GetSampleInfo": sampleInfoParams{},

@@ -1,6 +1,7 @@
 package cupti
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"path/filepath"
@@ -30,6 +31,16 @@ var (
 	ErrBusy        = errors.New("another profiler has the counter hardware")
 	ErrTooOld      = errors.New("this CUPTI is too old")
 )
+
+var reasons = map[int32]error{codeBusy: ErrBusy, codeForbidden: ErrForbidden, codeForbiddenVirtual: ErrForbidden}
+
+// ErrorOf returns the error for what a function gave an agent. A negative code means that it is missing.
+func ErrorOf(code int32, function string) error {
+	if code < 0 {
+		return fmt.Errorf("%w: the program's has no %s", ErrTooOld, function)
+	}
+	return cmp.Or(reasons[code], fmt.Errorf("%s gave error %d", function, code))
+}
 
 // Library is a CUPTI loaded into this process. It is safe for concurrent use.
 type Library struct {
@@ -70,10 +81,8 @@ func (l *Library) call(function string, args ...uintptr) error {
 		return fmt.Errorf("%w: %w", ErrTooOld, err)
 	case code == 0:
 		return nil
-	case code == codeBusy:
-		return ErrBusy
-	case code == codeForbidden || code == codeForbiddenVirtual:
-		return ErrForbidden
+	case reasons[int32(code)] != nil:
+		return reasons[int32(code)]
 	}
 	var name *byte
 	_, _ = l.lib.Call("cuptiGetResultString", uintptr(code), uintptr(unsafe.Pointer(&name)))
@@ -119,12 +128,6 @@ type deviceSupportedParams struct {
 	api                 uint32
 }
 
-type rangeEnableParams struct {
-	header
-	ctx                  uintptr
-	pRangeProfilerObject uintptr
-}
-
 // loadPerfworks loads the libraries beside CUPTI that it would open by name, which
 // finds nothing in a wheel's folder.
 func (l *Library) loadPerfworks() {
@@ -156,7 +159,7 @@ func (l *Library) supported(device int, api uint32, function string) error {
 	if err := invoke(l, "cuptiProfilerDeviceSupported", p); err != nil || p.isSupported == supportLevelSupported {
 		return err
 	}
-	var reasons []string
+	var why []string
 	for _, check := range []struct {
 		level  uint32
 		reason string
@@ -165,24 +168,11 @@ func (l *Library) supported(device int, api uint32, function string) error {
 		{p.confidentialCompute, "with confidential computing"}, {p.cmp, "on mining cards"}, {p.wsl, "under WSL"},
 	} {
 		if check.level != supportLevelSupported && check.level != 0 {
-			reasons = append(reasons, check.reason)
+			why = append(why, check.reason)
 		}
 	}
-	if len(reasons) == 0 {
-		reasons = []string{"on this GPU"}
+	if len(why) == 0 {
+		why = []string{"on this GPU"}
 	}
-	return fmt.Errorf("%w %s", ErrUnsupported, strings.Join(reasons, " or "))
-}
-
-// ProbeRanges takes the range profiler for a moment on a context of the device, and
-// says why it could not.
-func (l *Library) ProbeRanges(device int, ctx *cuda.Context) error {
-	if err := l.supported(device, apiRangeProfiling, "cuptiRangeProfilerEnable"); err != nil {
-		return err
-	}
-	p := &rangeEnableParams{ctx: ctx.Handle()}
-	if err := invoke(l, "cuptiRangeProfilerEnable", p); err != nil {
-		return err
-	}
-	return invoke(l, "cuptiRangeProfilerDisable", &objectParams{object: p.pRangeProfilerObject})
+	return fmt.Errorf("%w %s", ErrUnsupported, strings.Join(why, " or "))
 }

@@ -26,7 +26,9 @@ const (
 	// SamplesTheRightGPU is 12.8. Before it, sampling could take another GPU of the host.
 	SamplesTheRightGPU Version = 26
 	first13            Version = 130000
-	firstUnknown       Version = 140000
+	// SwitchesOffSafely is 13.0 Update 1. Before it, disabling kernel records could deadlock.
+	SwitchesOffSafely Version = 130001
+	firstUnknown      Version = 140000
 )
 
 // Major returns the CUDA major version.

@@ -1,0 +1,228 @@
+// Carrying out an order to measure. A device's counters have one owner, so on each device
+// it is for one context: that of the first launch to be measured.
+//
+// The profiler counts whatever its context launches while it is started. So launches on a
+// device take turns, and each chosen kernel has a start and a stop of its own.
+#include "agent.h"
+
+#include <stdio.h>
+
+#define LAUNCHES "cuLaunchKernel\ncuLaunchCooperativeKernel\ncuGraphLaunch\n"
+#define PER_THREAD_STREAM ((void *)2)
+
+struct job {
+  pthread_mutex_t lock;
+  uint32_t order, kind;
+  uint64_t skip, count, seen, done;
+  bool over; // nothing more is to be done for this order
+  struct ww_profiler profiler; // open if it has a context
+
+  bool counting;       // the profiler is started
+  uint64_t occurrence; // the named range's latest that had a launch here
+  uint32_t launches;   // in this pass
+  struct ww_measurement m;
+};
+
+static struct job jobs[WW_MAX_DEVICES] = {[0 ... WW_MAX_DEVICES - 1] = {.lock = PTHREAD_MUTEX_INITIALIZER}};
+static _Atomic int open_jobs;
+static _Atomic uint64_t occurrences; // twice their number, less 1 while one is open
+
+// A launch that has been let in must get its second callback, to let go of its job.
+static _Atomic bool armed;
+static _Atomic int let_in;
+static __thread int depth;
+static __thread struct job *held;
+
+void ww_measure_follow(void) {
+  static bool watching;
+  bool wanted = ww_shared->wishes.order || open_jobs;
+  armed = wanted;
+  if (wanted != watching && (wanted || !let_in)) ww_cupti_watch(LAUNCHES, watching = wanted);
+}
+
+static struct ww_message message(const struct job *j, uint32_t type) { return (struct ww_message){.type = type, .value = (uint32_t)(j - jobs)}; }
+
+// The collector is asked about each symbol once, as far as this table remembers.
+static bool chosen(struct job *j, const char *symbol) {
+  static _Atomic uint64_t verdicts[4096];
+  uint64_t hash = j->order;
+  for (const char *c = symbol; *c; c++) hash = (hash ^ (uint8_t)*c) * 0x100000001b3ull;
+  hash = (hash * 0x9e3779b97f4a7c15ull & ~1ull) | 2;
+  _Atomic uint64_t *slot = &verdicts[hash >> 52];
+  uint64_t known = *slot;
+  if ((known & ~1ull) == hash) return known & 1;
+  struct ww_message m = message(j, WW_CHOOSE), answer;
+  if (!ww_tell(&m, &(struct iovec){(void *)symbol, strlen(symbol)}, 1, &answer, NULL)) return j->over = true, false;
+  *slot = hash | (answer.code == 1);
+  return answer.code == 1;
+}
+
+static void ship(struct job *j, const char *symbol, bool complete) {
+  struct ww_profiler *p = &j->profiler;
+  ww_profiler_decode(p);
+  j->m.complete = complete, j->m.symbol_bytes = (uint32_t)strlen(symbol);
+  struct ww_message m = message(j, WW_MEASURED);
+  struct iovec parts[] = {{&j->m, sizeof j->m}, {(void *)symbol, j->m.symbol_bytes}, {p->image, p->image_bytes}};
+  if (!p->error && j->m.passes && !ww_tell(&m, parts, 3, NULL, NULL)) j->over = true;
+  ww_profiler_empty(p);
+  j->m = (struct ww_measurement){0};
+}
+
+static void end_pass(struct job *j) {
+  bool all = ww_profiler_stop(&j->profiler);
+  j->counting = false, j->m.end = ww_now();
+  ww_steer_measuring(-1);
+  if (!j->m.passes++ || j->launches < j->m.fewest_launches) j->m.fewest_launches = j->launches;
+  if (j->launches > j->m.most_launches) j->m.most_launches = j->launches;
+  if (all) ship(j, "", true), j->done++;
+  if (j->kind == WW_NEXT_KERNELS || (j->count && j->done == j->count)) j->over = true;
+}
+
+static void finish(struct job *j) {
+  j->over = true;
+  if (!j->profiler.context) return;
+  if (j->counting) end_pass(j);
+  if (j->m.passes) ship(j, "", false);
+  ww_profiler_close(&j->profiler);
+  open_jobs--;
+  struct ww_message m = message(j, WW_ENDED);
+  if ((m.code = j->profiler.error)) snprintf(m.text, sizeof m.text, "%s", j->profiler.failed);
+  ww_tell(&m, NULL, 0, NULL, NULL);
+}
+
+static void settle(struct job *j) {
+  if (j->over || j->profiler.error) finish(j);
+}
+
+static bool set_up(struct job *j, void *context) {
+  if (j->profiler.context) return true;
+  struct ww_message m = message(j, WW_SETUP), answer;
+  uint8_t *setup = NULL;
+  if (!ww_tell(&m, NULL, 0, &answer, &setup) || !setup) return j->over = true, false;
+  open_jobs++;
+  ww_profiler_open(&j->profiler, context, j->kind != WW_EACH_KERNEL, setup, answer.value, answer.bytes);
+  return !j->profiler.error;
+}
+
+static void begin_pass(struct job *j, void *context) {
+  if (!set_up(j, context)) return;
+  ww_steer_measuring(+1);
+  if (!j->m.passes) j->m.start = ww_now();
+  j->counting = true, j->launches = 0;
+  ww_profiler_start(&j->profiler);
+}
+
+static void begin_kernel(struct job *j, const struct nv_api_call *call, const struct nv_launch_config *config) {
+  if (!set_up(j, call->context)) return;
+  ww_steer_replaying(+1, call->correlation);
+  j->counting = true, j->m.start = ww_now();
+  memcpy(j->m.grid, config->grid, sizeof j->m.grid);
+  memcpy(j->m.block, config->block, sizeof j->m.block);
+  ww_profiler_start(&j->profiler);
+}
+
+static const char *symbol_of(const struct nv_api_call *call) { return call->symbol && *call->symbol ? call->symbol : "(unnamed kernel)"; }
+
+static void end_kernel(struct job *j, const struct nv_api_call *call) {
+  ww_profiler_stop(&j->profiler);
+  j->counting = false, j->m.end = ww_now();
+  j->done += j->m.passes = j->m.fewest_launches = j->m.most_launches = !*call->result;
+  ship(j, symbol_of(call), true);
+  ww_steer_replaying(-1, 0);
+  if (j->count && j->done == j->count) j->over = true;
+}
+
+// Returns NULL for a graph.
+static const struct nv_launch_config *config_of(const struct nv_api_call *call) {
+  if (strstr(call->function, "Graph") || strstr(call->function, "MultiDevice")) return NULL;
+  if (strstr(call->function, "KernelEx")) return ((const struct nv_launch_ex *)call->parameters)->config;
+  return &((const struct nv_launch *)call->parameters)->config;
+}
+
+static void take_order(struct job *j) {
+  const struct ww_wishes *w = &ww_shared->wishes;
+  uint32_t order = ww_connected() ? w->order : 0;
+  if (order == j->order) return;
+  finish(j);
+  j->order = order, j->kind = w->kind, j->skip = w->skip, j->count = w->count;
+  j->seen = j->done = j->occurrence = 0, j->over = !order, j->profiler.error = 0;
+}
+
+static void before_launch(struct job *j, const struct nv_api_call *call) {
+  const struct nv_launch_config *config = config_of(call);
+  // Such a launch runs nothing, and the profiler's own work would spoil the capture.
+  if (config && ww_capturing(!config->stream && strstr(call->function, "_ptsz") ? PER_THREAD_STREAM : config->stream)) return;
+  take_order(j);
+  if (j->over || !j->order || (j->profiler.context && j->profiler.context != call->context)) return;
+  uint64_t occurrence = occurrences;
+  if (j->kind == WW_EACH_KERNEL) {
+    if (chosen(j, config ? symbol_of(call) : "") && config && j->seen++ >= j->skip) begin_kernel(j, call, config);
+    return;
+  }
+  if (!j->counting && (j->kind == WW_NEXT_KERNELS || (occurrence % 2 && occurrence != j->occurrence))) {
+    j->occurrence = occurrence;
+    if (j->seen++ >= j->skip) begin_pass(j, call->context);
+  }
+  j->launches += j->counting;
+}
+
+static void after_launch(struct job *j, const struct nv_api_call *call) {
+  if (j->counting && j->kind == WW_EACH_KERNEL) end_kernel(j, call);
+  else if (j->counting && j->kind == WW_NEXT_KERNELS && j->launches == j->count) end_pass(j);
+  settle(j);
+}
+
+void ww_measure_launch(const struct nv_api_call *call) {
+  uint32_t ordinal;
+  if (depth) { // CUPTI's own launches nest within the program's.
+    if (call->site == NV_API_ENTER) depth++;
+    else if (depth > 1) depth--;
+    else after_launch(held, call), pthread_mutex_unlock(&held->lock), depth = 0, let_in--;
+  } else if (call->site == NV_API_ENTER) {
+    let_in++;
+    if (armed && call->context && !ww_cupti.GetDeviceId(call->context, &ordinal) && ordinal < WW_MAX_DEVICES) {
+      depth = 1;
+      pthread_mutex_lock(&(held = &jobs[ordinal])->lock);
+      before_launch(held, call);
+    } else {
+      let_in--;
+    }
+  }
+}
+
+// Calls act on a job outside a launch. One of CUPTI's own launches then passes as nested.
+static void with_job(struct job *j, bool wait, void (*act)(struct job *, void *), void *argument) {
+  if (depth || (wait ? pthread_mutex_lock(&j->lock) : pthread_mutex_trylock(&j->lock))) return;
+  depth = 2;
+  act(j, argument);
+  depth = 0;
+  pthread_mutex_unlock(&j->lock);
+}
+
+static void close_range(struct job *j, void *unused) {
+  if (j->counting && j->kind == WW_NAMED_RANGE) end_pass(j), settle(j);
+  (void)unused;
+}
+
+void ww_measure_range(bool open) {
+  occurrences++;
+  for (int i = 0; !open && open_jobs && i < WW_MAX_DEVICES; i++) with_job(&jobs[i], true, close_range, NULL);
+}
+
+static void finish_on(struct job *j, void *context) {
+  if (j->profiler.context == context) finish(j);
+}
+
+void ww_measure_context_ends(uint32_t ordinal, void *context) {
+  if (open_jobs && ordinal < WW_MAX_DEVICES) with_job(&jobs[ordinal], true, finish_on, context);
+}
+
+static void finish_range(struct job *j, void *unused) {
+  if (j->counting || j->m.passes) finish(j);
+  (void)unused;
+}
+
+// The thread that called exit may have a job, and will never let go.
+void ww_measure_exit(void) {
+  for (int i = 0; open_jobs && i < WW_MAX_DEVICES; i++) with_job(&jobs[i], false, finish_range, NULL);
+}

@@ -1,0 +1,77 @@
+// CUPTI's range profiler on one context.
+#include "agent.h"
+
+// An image is emptied after each range. Room for one more lets the collector see a stray one.
+enum { RANGES = 2, NO_MEMORY = 8, MISSING = -1 };
+
+static void call(struct ww_profiler *p, const char *name, void *parameters) {
+  if (p->error) return;
+  int (*function)(void *) = ww_cupti_function(name);
+  bool entered = ww_enter_context(p->context);
+  if ((p->error = function ? function(parameters) : MISSING)) p->failed = name;
+  if (entered) ww_leave_context();
+}
+
+#define ON_OBJECT(type, last) .size = NV_SIZE(type, last), .object = p->object
+static void call_plain(struct ww_profiler *p, const char *name) { call(p, name, &(struct nv_range_object){ON_OBJECT(nv_range_object, object)}); }
+
+static void *allocate(struct ww_profiler *p, size_t count, size_t size) {
+  void *memory = p->error ? NULL : calloc(count, size);
+  if (!memory && !p->error) p->error = NO_MEMORY, p->failed = "calloc";
+  return memory;
+}
+
+static void make_image(struct ww_profiler *p, const char *names, const char *end) {
+  struct nv_range_size size = {ON_OBJECT(nv_range_size, image_bytes), .ranges = RANGES, .nodes = RANGES};
+  size.metrics = allocate(p, (size_t)(end - names), sizeof *size.metrics);
+  for (; size.metrics && names < end; names += strlen(names) + 1) size.metrics[size.metric_count++] = names;
+  call(p, "cuptiRangeProfilerGetCounterDataSize", &size);
+  free(size.metrics);
+  p->image = allocate(p, p->image_bytes = size.image_bytes, 1);
+  ww_profiler_empty(p);
+}
+
+void ww_profiler_open(struct ww_profiler *p, void *context, bool user_range, uint8_t *setup, size_t config_bytes, size_t bytes) {
+  static pthread_once_t once = PTHREAD_ONCE_INIT;
+  pthread_once(&once, ww_cupti_load_perfworks);
+  *p = (struct ww_profiler){.context = context, .setup = setup, .user_range = user_range};
+  call(p, "cuptiProfilerInitialize", &(struct nv_profiler){.size = NV_SIZE(nv_profiler, reserved)});
+  struct nv_range_enable enable = {.size = NV_SIZE(nv_range_enable, object), .context = context};
+  call(p, "cuptiRangeProfilerEnable", &enable);
+  if (!p->error) p->object = enable.object;
+  make_image(p, (char *)setup + config_bytes, (char *)setup + bytes);
+  call(p, "cuptiRangeProfilerSetConfig", &(struct nv_range_config){
+    ON_OBJECT(nv_range_config, level), .config_bytes = config_bytes, .config = setup, .image_bytes = p->image_bytes, .image = p->image,
+    .range = user_range ? NV_USER_RANGE : NV_AUTO_RANGE, .replay = user_range ? NV_USER_REPLAY : NV_KERNEL_REPLAY,
+    .ranges = RANGES, .levels = 1, .least_level = 1, .level = 1});
+}
+
+void ww_profiler_start(struct ww_profiler *p) {
+  call_plain(p, "cuptiRangeProfilerStart");
+  if (p->user_range) call(p, "cuptiRangeProfilerPushRange", &(struct nv_range_push){ON_OBJECT(nv_range_push, name), .name = "wattwarp"});
+}
+
+bool ww_profiler_stop(struct ww_profiler *p) {
+  struct nv_range_stop stop = {ON_OBJECT(nv_range_stop, all_passes)};
+  if (p->user_range) call_plain(p, "cuptiRangeProfilerPopRange");
+  call(p, "cuptiRangeProfilerStop", &stop);
+  return stop.all_passes;
+}
+
+void ww_profiler_decode(struct ww_profiler *p) {
+  call(p, "cuptiRangeProfilerDecodeData", &(struct nv_range_decode){ON_OBJECT(nv_range_decode, dropped)});
+}
+
+void ww_profiler_empty(struct ww_profiler *p) {
+  call(p, "cuptiRangeProfilerCounterDataImageInitialize",
+       &(struct nv_range_image){ON_OBJECT(nv_range_image, image), .image_bytes = p->image_bytes, .image = p->image});
+}
+
+// The hardware is given up whatever went wrong before, and the first error is kept.
+void ww_profiler_close(struct ww_profiler *p) {
+  struct ww_profiler last = {.context = p->context, .object = p->object};
+  if (p->object) call_plain(&last, "cuptiRangeProfilerDisable");
+  free(p->setup);
+  free(p->image);
+  *p = (struct ww_profiler){.error = p->error ? p->error : last.error, .failed = p->error ? p->failed : last.failed};
+}

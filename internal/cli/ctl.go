@@ -1,0 +1,226 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/wattwarp/wattwarp/internal/capture"
+	"github.com/wattwarp/wattwarp/internal/control"
+	"github.com/wattwarp/wattwarp/internal/flight"
+	"github.com/wattwarp/wattwarp/internal/report"
+	"github.com/wattwarp/wattwarp/internal/units"
+	"github.com/wattwarp/wattwarp/recording"
+)
+
+// steerer is the commands under ctl.
+type steerer struct{ pid int }
+
+func newCtl() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "ctl",
+		Short: "Steer a running record, from another shell",
+		Long: `Steer a running wattwarp record of the same user on this host. If there are
+several, --job chooses one.`,
+		Example: `  wattwarp record --paused -- python serve.py &
+  wattwarp ctl start; sleep 5; wattwarp ctl stop
+  wattwarp ctl snapshot -o now.ww
+  wattwarp ctl profile --set memory --kernel attention --count 10`,
+		Args: cobra.NoArgs,
+		RunE: func(*cobra.Command, []string) error {
+			return usageError("say what to do: start, stop, mark, snapshot, profile or list")
+		},
+	}
+	s := new(steerer)
+	cmd.PersistentFlags().IntVar(&s.pid, "job", 0, "steer the wattwarp with this `PID`")
+	cmd.AddCommand(
+		s.plain("start", "Start tracing and counters", cobra.NoArgs, control.Start, "is being traced"),
+		s.plain("stop", "Stop tracing and counters, and let the program run on", cobra.NoArgs, control.Stop, "is dormant"),
+		s.plain("mark TEXT", "Put a mark into the recording", cobra.MinimumNArgs(1), control.Mark, "has the mark"),
+		s.newSnapshot(), s.newProfile(),
+		&cobra.Command{Use: "list", Short: "List the jobs", Args: cobra.NoArgs, RunE: failing(statusFailure, func([]string) error {
+			jobs, err := findJobs()
+			if err != nil {
+				return err
+			}
+			return listJobs(jobs, os.Stdout)
+		})})
+	return cmd
+}
+
+func findJobs() ([]control.Job, error) {
+	jobs, err := control.Jobs()
+	if err == nil && len(jobs) == 0 {
+		err = errors.New("no `wattwarp record` of yours is running here; run ctl as its user, on its host and inside its container")
+	}
+	return jobs, err
+}
+
+func listJobs(jobs []control.Job, to *os.File) error {
+	var rows [][]string
+	for _, j := range jobs {
+		rows = append(rows, []string{filepath.Base(j.Output) + ": " + strings.Join(j.Command, " "), cmp.Or(j.State, "no answer"), fmt.Sprint(j.PID)})
+	}
+	page := newPage(to)
+	page.Table([]string{"FILE: COMMAND", "STATE", "JOB"}, rows)
+	_, err := to.WriteString(page.String())
+	return err
+}
+
+func (s *steerer) job() (job control.Job, err error) {
+	jobs, err := findJobs()
+	if err != nil {
+		return job, err
+	}
+	chosen := slices.DeleteFunc(slices.Clone(jobs), func(j control.Job) bool { return s.pid != 0 && j.PID != s.pid })
+	if len(chosen) == 1 {
+		return chosen[0], nil
+	}
+	if err := listJobs(jobs, os.Stderr); err != nil || len(chosen) > 0 {
+		return job, fmt.Errorf("there are %d jobs; choose one with --job", len(jobs))
+	}
+	return job, fmt.Errorf("--job %d is none of these", s.pid)
+}
+
+func (s *steerer) ask(ctx context.Context, request control.Request) (control.Reply, error) {
+	job, err := s.job()
+	if err != nil {
+		return control.Reply{}, err
+	}
+	return job.Ask(ctx, request)
+}
+
+func (s *steerer) plain(use, short string, args cobra.PositionalArgs, verb, outcome string) *cobra.Command {
+	return &cobra.Command{Use: use, Short: short, Args: args, RunE: failing(statusFailure, func(args []string) error {
+		reply, err := s.ask(context.Background(), control.Request{Verb: verb, Text: strings.Join(args, " ")})
+		if err == nil {
+			say("job %d %s", reply.PID, outcome)
+		}
+		return err
+	})}
+}
+
+// openOutput opens the file that a job is writing.
+func openOutput(reply control.Reply) (*os.File, os.FileInfo, error) {
+	info, err := os.Stat(reply.Output)
+	if err == nil && !info.Mode().IsRegular() {
+		err = errors.New("it is a pipe or a device")
+	}
+	var file *os.File
+	if err == nil {
+		file, err = os.Open(reply.Output)
+	}
+	if err == nil {
+		info, err = file.Stat() // With --keep-last, it may have been replaced in between.
+	}
+	if err != nil {
+		return nil, nil, fmt.Errorf("the job's recording, %s, cannot be read: %w", reply.Output, err)
+	}
+	return file, info, nil
+}
+
+func (s *steerer) newSnapshot() *cobra.Command {
+	cmd := &cobra.Command{Use: "snapshot", Short: "Save what has been recorded so far as a finished recording", Args: cobra.NoArgs}
+	output, force := cmd.Flags().StringP("output", "o", "", "write to `FILE` (default: named after the job's, in this folder)"), cmd.Flags().BoolP("force", "f", false, "replace the file if it exists")
+	cmd.RunE = failing(statusFailure, func([]string) error {
+		reply, err := s.ask(context.Background(), control.Request{Verb: control.Settle})
+		if err != nil {
+			return err
+		}
+		src, info, err := openOutput(reply)
+		if err != nil {
+			return err
+		}
+		defer src.Close()
+		var dst *os.File
+		if same, _ := os.Stat(*output); os.SameFile(same, info) {
+			return fmt.Errorf("%s is the job's own recording; give -o another name", *output)
+		} else if *output == "" {
+			dst, err = capture.CreateUnique(strings.TrimSuffix(filepath.Base(reply.Output), ".ww") + "-snapshot.ww")
+		} else {
+			dst, err = capture.Create(*output, *force)
+		}
+		if err != nil {
+			return err
+		}
+		if err := errors.Join(flight.Snapshot(dst, src, info.Size(), reply.Time, reply.Keep), dst.Close()); err != nil {
+			return fmt.Errorf("%s could not be written in full: %w", dst.Name(), err)
+		}
+		say("wrote %s", dst.Name())
+		return nil
+	})
+	return cmd
+}
+
+func (s *steerer) newProfile() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "profile",
+		Short: "Measure the next kernels exactly",
+		Long: `Measure the job's next kernels exactly, by replaying each for its passes. The
+counter hardware is taken from the sampler and given back. The results are printed,
+and go into the job's recording. Ctrl-C keeps what has been measured.`,
+		Args: cobra.NoArgs,
+	}
+	asked, show := orderFlags{Count: 10}, presentation{format: "table", view: report.ByExact}
+	asked.add(cmd, "measure `N` kernels")
+	cmd.Flags().BoolVar(&asked.AsRange, "as-range", false, "measure the launches together, as they run, in one pass")
+	cmd.Flags().StringVar(&asked.Devices, "device", "", "measure this `list` of GPUs, and not the job's first: CUDA indexes or UUIDs")
+	choiceFlag(cmd, &show.format, "format", "how to write it", "table", "json", "csv")
+	cmd.RunE = failing(statusFailure, func([]string) error {
+		if _, err := asked.order(); err != nil {
+			return &exitError{statusUsage, err}
+		} else if asked.Count == 0 {
+			return usageError("--count 0 would never end; give a number of kernels")
+		}
+		job, err := s.job()
+		if err != nil {
+			return err
+		}
+		ctx, restore := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+		context.AfterFunc(ctx, restore) // A second Ctrl-C ends this at once.
+		defer restore()
+		say("waiting for the next %s of job %d", units.Plural(asked.Count, "launch", "launches"), job.PID)
+		text, _ := json.Marshal(asked) // It holds only strings and numbers.
+		reply, err := job.Ask(ctx, control.Request{Verb: control.Profile, Text: string(text)})
+		if err != nil {
+			return err
+		}
+		return showMeasured(reply, &show)
+	})
+	return cmd
+}
+
+func showMeasured(reply control.Reply, show *presentation) error {
+	for _, w := range reply.Warnings {
+		say("warning: %s", w)
+	}
+	file, info, err := openOutput(reply)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	f, err := recording.NewFile(file, info.Size())
+	if err != nil {
+		return err
+	}
+	r, err := report.OnlyExact(f, reply.Time)
+	if err == nil && len(r.Exact) > 0 {
+		err = show.write(r, os.Stdout)
+	} else if err == nil && len(reply.Failures) == 0 {
+		err = errors.New("nothing was measured: no kernel came that could be")
+	}
+	if len(reply.Failures) > 0 {
+		return errors.New(strings.Join(reply.Failures, "; "))
+	}
+	return err
+}

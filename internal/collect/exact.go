@@ -1,0 +1,183 @@
+package collect
+
+import (
+	"errors"
+	"math"
+	"slices"
+	"strings"
+
+	"github.com/wattwarp/wattwarp/internal/clock"
+	"github.com/wattwarp/wattwarp/internal/names"
+	"github.com/wattwarp/wattwarp/internal/nv/cupti"
+	"github.com/wattwarp/wattwarp/internal/ranging"
+	"github.com/wattwarp/wattwarp/internal/units"
+	"github.com/wattwarp/wattwarp/internal/wire"
+	"github.com/wattwarp/wattwarp/recording"
+)
+
+// job is an order on one device of one process, whose agent has the hardware.
+type job struct {
+	*order
+	d     *device
+	setup *ranging.Setup
+}
+
+// answer serves an agent that is under orders, until either side closes.
+func (c *Collector) answer(l link, s *session) {
+	jobs := map[uint32]job{} // by the device's number
+	defer func() {
+		for _, j := range jobs {
+			c.locked(func() { c.endJob(j) })
+		}
+	}()
+	for {
+		m, bytes, err := l.next()
+		if err != nil || m.Value >= wire.MaxDevices {
+			return
+		}
+		switch j, open := jobs[m.Value]; {
+		case m.Type == wire.Choose:
+			err = l.reply(c.choose(s, m.Value, string(bytes)), 0, nil)
+		case m.Type == wire.Setup && !open:
+			if j, open = c.beginJob(s, m.Value); !open {
+				err = l.reply(0, 0, nil)
+				break
+			}
+			jobs[m.Value] = j
+			err = l.reply(0, uint32(len(j.setup.Config)), slices.Concat(j.setup.Config, []byte(strings.Join(j.setup.Metrics(), "\x00")+"\x00")))
+		case m.Type == wire.Measured && open:
+			c.store(s, j, bytes)
+		case m.Type == wire.Ended && open:
+			delete(jobs, m.Value)
+			c.locked(func() {
+				if m.Code != 0 {
+					c.tell(&j.failures, "%s could not be measured on GPU %d: %v", s.program(), j.d.index, ranging.Explain(cupti.ErrorOf(m.Code, wire.Text(m.Text[:]))))
+				}
+				c.endJob(j)
+			})
+		}
+		if err != nil {
+			return
+		}
+	}
+}
+
+// ordered returns the order that holds for a device of the process, or nil. It needs the lock.
+func (s *session) ordered(ordinal uint32) (*order, *device) {
+	s.drain()
+	o, d := s.c.order, s.devices[ordinal]
+	if o == nil || d == nil || !d.selected || s.c.opts.Order == nil && !slices.Contains(o.only, d) && d.measuredBy != s {
+		return nil, nil
+	}
+	return o, d
+}
+
+// choose returns 1 if a kernel is to be measured. No symbol means a graph.
+func (c *Collector) choose(s *session, ordinal uint32, symbol string) (code int32) {
+	name := names.Demangle(symbol)
+	short := names.Short(name)
+	c.locked(func() {
+		switch o := c.order; {
+		case o == nil:
+		case symbol == "":
+			if asked, _ := s.ordered(ordinal); asked != nil {
+				c.tell(&o.warnings, "kernels inside CUDA graphs cannot be replayed, and are not measured one by one; measure a range around the graph's launch")
+			}
+		case o.Kernel != nil && !slices.ContainsFunc([]string{name, symbol, short}, o.Kernel.MatchString):
+		case names.IsCollective(short) && !o.Collectives:
+			c.tell(&o.warnings, "NCCL's and other collective kernels are skipped, since a replay would wait for ranks that do not replay; --collectives measures them too")
+		default:
+			code = 1
+		}
+	})
+	return code
+}
+
+func (c *Collector) beginJob(s *session, ordinal uint32) (j job, ok bool) {
+	c.locked(func() {
+		if j.order, j.d = s.ordered(ordinal); j.order != nil && j.d.measuredBy != nil {
+			c.tell(&j.warnings, "%s was not measured on GPU %d, because another process was being measured there", s.program(), j.d.index)
+		} else if ok = j.order != nil; ok {
+			j.open, j.d.measuredBy = j.open+1, s
+			j.only = slices.DeleteFunc(j.only, func(d *device) bool { return d == j.d })
+		}
+	})
+	if !ok {
+		return j, false
+	}
+	c.lend(j.d)
+	var err error
+	if j.setup, err = c.setupFor(j.order, j.d, j.d.index, s.target); err != nil {
+		c.locked(func() {
+			c.tell(&j.failures, "nothing is measured on GPU %d: %v", j.d.index, err)
+			c.endJob(j)
+		})
+	}
+	return j, err == nil
+}
+
+// endJob needs the lock.
+func (c *Collector) endJob(j job) {
+	j.open, j.d.lent, j.d.measuredBy = j.open-1, j.d.lent-1, nil
+	j.release()
+	c.followAll()
+}
+
+// store evaluates a measurement.
+func (c *Collector) store(s *session, j job, bytes []byte) {
+	m := wire.As[wire.Measurement](bytes)
+	if m == nil || uint64(m.SymbolBytes) > uint64(len(bytes)-len(wire.Bytes(m))) {
+		return
+	}
+	bytes = bytes[len(wire.Bytes(m)):]
+	values, err := j.setup.Evaluate(slices.Clone(bytes[m.SymbolBytes:])) // The copy is aligned.
+
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if err == nil && (m.Start < s.process.Start || m.End < m.Start || m.End > clock.Now()) {
+		err = errors.New("its times are impossible")
+	}
+	if err != nil {
+		c.tell(&j.failures, "a measurement on GPU %d is left out: %v", j.d.index, err)
+		return
+	}
+	row := recording.Exact{Start: m.Start, Duration: m.End - m.Start, Process: s.id, Device: j.d.id, Launches: m.MostLaunches, Passes: m.Passes}
+	op := recording.Op{Name: c.w.String(j.Range)}
+	switch j.kind() {
+	case wire.EachKernel:
+		row.Kind, row.Passes = recording.ExactKernel, uint32(j.setup.Passes)
+		op = recording.Op{
+			Kind: recording.OpKernel, Name: c.w.String(string(bytes[:m.SymbolBytes])),
+			GridX: m.Grid[0], GridY: m.Grid[1], GridZ: m.Grid[2], BlockX: m.Block[0], BlockY: m.Block[1], BlockZ: m.Block[2],
+		}
+	case wire.NamedRange:
+		row.Kind = recording.ExactRange
+	default:
+		row.Kind = recording.ExactLaunches
+	}
+	kept := 0
+	for i, e := range j.setup.Events {
+		if !math.IsNaN(values[i]) && !math.IsInf(values[i], 0) {
+			row.Op, row.Metric, row.Unit, row.Bits = c.w.Ops.ID(op), c.w.String(e.Name), c.w.String(e.Unit), math.Float64bits(values[i])
+			c.w.Exact.Append(row)
+			kept++
+		}
+	}
+	c.judge(j, m, kept)
+}
+
+// judge says what is wrong with a measurement. It needs the lock.
+func (c *Collector) judge(j job, m *wire.Measurement, kept int) {
+	if m.Complete == 0 {
+		list := &j.failures
+		if j.Count == 0 && j.measured > 0 { // The occurrences that are left over at the end.
+			list = &j.warnings
+		}
+		c.tell(list, "a measurement of the range %q on GPU %d needs %d occurrences, one for each pass, and had only %d; of its %d metrics, the %d that are complete are kept. Run it for longer, or ask for fewer",
+			j.Range, j.d.index, j.setup.Passes, m.Passes, len(j.setup.Events), kept)
+	}
+	if j.measured++; m.FewestLaunches != m.MostLaunches {
+		c.tell(&j.warnings, "the occurrences of the range %q that served as passes had from %s to %s launches, so metrics from different passes may not agree; --skip passes over a warm-up",
+			j.Range, units.Count(int(m.FewestLaunches)), units.Count(int(m.MostLaunches)))
+	}
+}

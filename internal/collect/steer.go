@@ -1,0 +1,233 @@
+package collect
+
+import (
+	"errors"
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"github.com/wattwarp/wattwarp/internal/clock"
+	"github.com/wattwarp/wattwarp/internal/wire"
+	"github.com/wattwarp/wattwarp/recording"
+)
+
+// Schedule says when to trace. Power is recorded throughout.
+type Schedule struct {
+	// Paused waits for [Collector.Resume], and Delay calls that after a time.
+	Paused bool
+	Delay  time.Duration
+	// Duration pauses again so long after the first start.
+	Duration time.Duration
+	// Duty is the share of the time to trace, in short windows. 0 is all.
+	Duty float64
+	// CaptureRange traces only while an NVTX range of that name is open, and CaptureAPI
+	// only between cudaProfilerStart and cudaProfilerStop.
+	CaptureRange string
+	CaptureAPI   bool
+}
+
+const (
+	dutyWindow = 50 * time.Millisecond
+	// An agent acts on a wish within a flush, unless its process is stopped.
+	obeyPatience = 2 * time.Second
+)
+
+// steering is the state of the schedule. The collector's lock guards it.
+type steering struct {
+	paused, offDuty bool
+	// resting keeps the counters from being sampled. It ends a moment before paused does.
+	resting bool
+	started chan struct{} // closed at the first start
+	marks   []recording.Marker
+}
+
+func (c *Collector) startSchedule() {
+	s := c.opts.Schedule
+	c.paused, c.offDuty, c.started = s.Paused || s.Delay > 0, s.Duty > 0, make(chan struct{})
+	if c.resting = c.paused; !c.paused {
+		close(c.started)
+	}
+	if s.Delay > 0 {
+		c.loops.Go(func() {
+			if c.sleep(s.Delay) {
+				_ = c.Resume() // Nobody waits to hear of a process that is slow to obey.
+			}
+		})
+	}
+	if s.Duration > 0 {
+		c.loops.Go(func() {
+			if c.await(c.started) && c.sleep(s.Duration) {
+				_ = c.Pause()
+			}
+		})
+	}
+	if s.Duty > 0 {
+		c.loops.Go(c.takeWindows)
+	}
+}
+
+// await and sleep report false if the recording ends first.
+func (c *Collector) await(done <-chan struct{}) bool {
+	select {
+	case <-c.stop:
+		return false
+	case <-done:
+		return true
+	}
+}
+
+func (c *Collector) sleep(d time.Duration) bool {
+	select {
+	case <-c.stop:
+		return false
+	case <-time.After(d):
+		return true
+	}
+}
+
+// takeWindows puts one at random in each period, so that they cannot fall in step with the program.
+func (c *Collector) takeWindows() {
+	rest := time.Duration(float64(dutyWindow) * (1/c.opts.Duty - 1))
+	set := func(off bool) bool {
+		c.locked(func() { c.offDuty = off; c.wishAll() })
+		return true
+	}
+	for going := true; going; {
+		before := rand.N(rest + 1)
+		going = c.sleep(before) && set(false) && c.sleep(dutyWindow) && set(true) && c.sleep(rest-before)
+	}
+}
+
+// wish tells the agent what is wanted now. It needs the collector's lock.
+func (s *session) wish() {
+	if s.ring == nil {
+		return
+	}
+	c, w, pause := s.c, &s.ring.Shared.Wishes, uint32(wire.Unpaused)
+	if c.paused {
+		pause = wire.Stopped
+	} else if c.offDuty {
+		pause = wire.OffDuty
+	}
+	w.Pause.Store(pause)
+	if o := c.order; o != nil {
+		w.Kind.Store(o.kind())
+		w.Skip.Store(o.Skip)
+		w.Count.Store(o.Count)
+		w.Order.Store(o.number)
+	} else {
+		w.Order.Store(0)
+	}
+	s.ring.Ring()
+}
+
+func (c *Collector) wishAll() {
+	for _, s := range c.sessions {
+		s.wish()
+	}
+}
+
+// awaitLocked reports whether a condition, which is looked at under the lock, came to hold in time.
+func (c *Collector) awaitLocked(patience time.Duration, holds func() bool) (held bool) {
+	for deadline := time.Now().Add(patience); ; {
+		if c.locked(func() { held = holds() }); held || time.Now().After(deadline) || !c.sleep(time.Millisecond) {
+			return held
+		}
+	}
+}
+
+var (
+	errUntraced = errors.New("this job was started with --no-trace, so there is no tracing to steer")
+	errDeaf     = errors.New("a process has not followed yet, and will when it runs again; it may be stopped")
+)
+
+// obeyed needs the lock.
+func (c *Collector) obeyed() bool {
+	return !slices.ContainsFunc(c.sessions, func(s *session) bool {
+		return s.process.CUPTI != "" && s.ring != nil && s.ring.Shared.Finished.Load() == 0 && !s.ring.Obeyed()
+	})
+}
+
+func (c *Collector) awaitObedience() error {
+	if c.awaitLocked(obeyPatience, c.obeyed) || c.stopped() {
+		return nil
+	}
+	return errDeaf
+}
+
+// Resume starts the counters and then tracing, and returns once both run.
+func (c *Collector) Resume() error {
+	if c.opts.NoTrace {
+		return errUntraced
+	}
+	c.commands.Lock()
+	defer c.commands.Unlock()
+	c.locked(func() { c.resting = false; c.followAll() })
+	c.awaitLocked(agentPatience, func() bool { return !slices.ContainsFunc(c.devices, func(d *device) bool { return d.starting > 0 }) })
+	c.locked(func() {
+		c.paused = false
+		c.wishAll()
+		if !closed(c.started) {
+			close(c.started)
+		}
+	})
+	return c.awaitObedience()
+}
+
+// Pause stops tracing and the counters.
+func (c *Collector) Pause() error {
+	if c.opts.NoTrace {
+		return errUntraced
+	}
+	c.commands.Lock()
+	defer c.commands.Unlock()
+	c.locked(func() {
+		c.paused, c.resting = true, true
+		c.wishAll()
+		c.followAll()
+	})
+	return c.awaitObedience()
+}
+
+// State returns "measuring" once the agents have an order, and otherwise "dormant" or "tracing".
+func (c *Collector) State() string {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	switch {
+	case c.order != nil && c.obeyed():
+		return "measuring"
+	case c.paused:
+		return "dormant"
+	}
+	return "tracing"
+}
+
+// Mark adds a mark, as if the first process had made it in the domain "wattwarp".
+func (c *Collector) Mark(text string) {
+	c.locked(func() {
+		c.marks = append(c.marks, recording.Marker{Time: clock.Now(), Kind: recording.MarkerMark, Name: c.w.String(text), Domain: c.w.String("wattwarp")})
+		c.placeMarks()
+	})
+}
+
+// placeMarks needs the lock. A mark waits until there is a thread to have it.
+func (c *Collector) placeMarks() {
+	if c.sawProcess {
+		for _, m := range c.marks {
+			c.w.Markers.Append(m) // Thread 0 is the first process's.
+		}
+		c.marks = nil
+	}
+}
+
+// settleTime is how long it takes for all that has happened to reach the collector.
+const settleTime = 450 * time.Millisecond
+
+// Settle returns the present time, once the file has everything up to it.
+func (c *Collector) Settle() int64 {
+	now := clock.Now()
+	c.sleep(settleTime)
+	c.drainAll()
+	c.locked(c.flush)
+	return now
+}

@@ -1,0 +1,35 @@
+// What the parts of the fake CUPTI share.
+#ifndef FAKE_PROFILER_H
+#define FAKE_PROFILER_H
+
+#include "fake.h"
+
+enum { INVALID_PARAMETER = 1, INVALID_OPERATION = 7, OVERFLOW = 8, NOT_INITIALIZED = 15, INVALID_METRIC = 17, BUSY = 26, NOT_SUPPORTED = 27, FORBIDDEN = 35, UNKNOWN = 999 };
+
+// Every function takes a struct of words, and tells its revision by its size.
+typedef uint64_t word;
+#define EXPECT(bytes) \
+  if (p[0] != (bytes)) return INVALID_PARAMETER
+#define AS(type, i) ((type)(uintptr_t)p[i])
+
+struct config {
+  uint64_t added, passes;
+};
+
+// The range profiler's image. The sampler's starts with a small number.
+#define RANGE_IMAGE 0x72616e676573ull
+struct range_image {
+  uint64_t magic, capacity, count;
+  struct config config;
+  struct range {
+    double loads[LOADS], ns, extra_instructions;
+    uint64_t passes;
+  } ranges[];
+};
+
+// Returns a descriptor that holds the card's hardware, or minus an error.
+int take_hardware(int card);
+// Tells the range profiler of work. It returns whether that was replayed.
+bool profile_work(const struct fake_work *w, bool traced);
+
+#endif

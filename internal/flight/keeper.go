@@ -1,0 +1,128 @@
+package flight
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"os"
+	"path/filepath"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/wattwarp/wattwarp/internal/clock"
+	"github.com/wattwarp/wattwarp/recording"
+)
+
+// Keeper is a recording's file, which it now and then replaces with a copy of its last part. So
+// the path always leads to a sound recording, however wattwarp ends.
+type Keeper struct {
+	path string
+	keep time.Duration
+	warn func(string)
+
+	stop     chan struct{}
+	trimming sync.WaitGroup
+
+	mu   sync.Mutex
+	file *os.File
+	// whole is the size at the end of the last write that was taken in full, and so of a chunk.
+	size, whole int64
+}
+
+// Keep takes over a file that is empty and regular.
+func Keep(file *os.File, keep time.Duration, warn func(string)) (*Keeper, error) {
+	if info, err := file.Stat(); err != nil || !info.Mode().IsRegular() {
+		return nil, fmt.Errorf("--keep-last rewrites its file, and %s is a pipe or a device; give -o a regular file", file.Name())
+	}
+	path, err := filepath.EvalSymlinks(file.Name())
+	if err != nil {
+		return nil, err
+	}
+	k := &Keeper{path: path, keep: keep, warn: warn, file: file, stop: make(chan struct{})}
+	k.trimming.Go(k.run)
+	return k, nil
+}
+
+func (k *Keeper) Write(p []byte) (int, error) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	n, err := k.file.Write(p)
+	if k.size += int64(n); err == nil {
+		k.whole = k.size
+	}
+	return n, err
+}
+
+func (k *Keeper) run() {
+	for warned := false; ; {
+		select {
+		case <-k.stop:
+			return
+		case <-time.After(max(k.keep/2, time.Second)):
+		}
+		if err := k.replace(func(run recording.Run) recording.Run { return last(run, k.keep, clock.Now()) }); err != nil && !warned {
+			k.warn(fmt.Sprintf("%s keeps growing, because it could not be cut down to its last %s: %v", k.path, k.keep, err))
+			warned = true
+		}
+	}
+}
+
+// replace holds up the writing only while it copies what came since it began.
+func (k *Keeper) replace(change func(recording.Run) recording.Run) error {
+	src, err := os.Open(k.path)
+	if err != nil {
+		return err
+	}
+	defer src.Close()
+	k.mu.Lock()
+	size := k.whole
+	ours, err := k.file.Stat()
+	k.mu.Unlock()
+	if there, _ := src.Stat(); err != nil || !os.SameFile(ours, there) {
+		return errors.New("it was moved or replaced")
+	}
+	next, err := os.CreateTemp(filepath.Dir(k.path), "."+filepath.Base(k.path)+".")
+	if err != nil {
+		return err
+	}
+	_ = syscall.Flock(int(next.Fd()), syscall.LOCK_EX|syscall.LOCK_NB) // Some file systems have no locks.
+	err = errors.Join(next.Chmod(ours.Mode()), trim(next, src, size, change))
+
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	var total int64
+	if err == nil {
+		_, err = io.Copy(next, io.NewSectionReader(src, size, math.MaxInt64-size))
+	}
+	if err == nil {
+		total, err = next.Seek(0, io.SeekCurrent)
+	}
+	if err == nil {
+		err = os.Rename(next.Name(), k.path)
+	}
+	if err != nil {
+		return errors.Join(err, next.Close(), os.Remove(next.Name()))
+	}
+	_ = k.file.Close() // All that it held is in the new one.
+	k.file, k.size, k.whole = next, total, total-(k.size-k.whole)
+	return nil
+}
+
+// Close cuts the finished recording down, and closes it.
+func (k *Keeper) Close() error {
+	close(k.stop)
+	k.trimming.Wait()
+	f, err := recording.Open(k.path)
+	if err == nil {
+		// The recorder's own last chunk has the whole run. This one corrects it even if there is no room for a copy.
+		run := last(f.Run, k.keep, f.Run.End)
+		if err = f.Close(); run.Finished && run.DroppedNs > 0 {
+			if _, err = k.Write(runChunk(run)); err == nil {
+				err = k.replace(func(recording.Run) recording.Run { return run })
+			}
+		}
+	}
+	return errors.Join(err, k.file.Close())
+}

@@ -1,0 +1,145 @@
+// Package flight keeps the last part of a recording, and copies one that is being written.
+package flight
+
+import (
+	"bufio"
+	"cmp"
+	"errors"
+	"io"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/wattwarp/wattwarp/internal/chunk"
+	"github.com/wattwarp/wattwarp/recording"
+)
+
+// margin is kept before the start, for the launch calls of the first work and the readings before it.
+const margin = int64(2 * time.Second)
+
+// last returns the run with at most so much of it kept before a time. 0 is all.
+func last(run recording.Run, keep time.Duration, until int64) recording.Run {
+	if start := until - int64(keep); keep > 0 && start > run.Start {
+		run.Start, run.DroppedNs = start, run.DroppedNs+start-run.Start
+	}
+	return run
+}
+
+func runChunk(run recording.Run) []byte {
+	payload, _ := chunk.EncodeJSON(run) // It holds only strings and integers.
+	return chunk.Append(nil, chunk.Header{Kind: chunk.KindRun, Rows: 1}, payload)
+}
+
+// carried is a table whose rows hold until later ones undo them. Of its first so many chunks, only
+// those rows are kept that still hold.
+type carried struct {
+	chunks int
+	state  []byte
+}
+
+// carry takes the rows in order. Each replaces the one with its key, and stays if it still holds.
+func carry[T recording.Row, K comparable](f *recording.File, before int64, all map[chunk.Kind]*carried, state func(T) (key K, holds bool)) {
+	type placed struct {
+		row   T
+		place int
+	}
+	c, holding, place := new(carried), map[K]placed{}, 0
+	for _, piece := range recording.Chunks[T](f) {
+		if _, last := piece.Span(); last >= before {
+			break
+		}
+		rows, _ := piece.Read(nil) // What is damaged is too old to matter.
+		for _, row := range rows {
+			key, holds := state(row)
+			if delete(holding, key); holds {
+				holding[key], place = placed{row, place}, place+1
+			}
+		}
+		c.chunks++
+	}
+	var rows []T
+	for _, p := range slices.SortedFunc(maps.Values(holding), func(a, b placed) int { return cmp.Compare(a.place, b.place) }) {
+		rows = append(rows, p.row)
+	}
+	for part := range slices.Chunk(rows, chunk.MaxRows) {
+		payload, h := chunk.SchemaOf[T]().Encode(nil, part)
+		c.state = chunk.Append(c.state, h, payload)
+	}
+	all[chunk.SchemaOf[T]().Kind] = c
+}
+
+type rangeKey struct {
+	process recording.ProcessID
+	thread  recording.ThreadID
+	domain  recording.StringID
+	id      uint64
+	kind    recording.MarkerKind
+}
+
+func carriedTables(f *recording.File, before int64) map[chunk.Kind]*carried {
+	all := map[chunk.Kind]*carried{}
+	carry(f, before, all, func(h recording.Hold) (recording.DeviceID, bool) { return h.Device, h.Taken != 0 })
+	carry(f, before, all, func(s recording.Switch) (recording.ProcessID, bool) { return s.Process, s.Pause != recording.PauseNone })
+	carry(f, before, all, func(m recording.Marker) (rangeKey, bool) {
+		switch m.Kind {
+		case recording.MarkerPush, recording.MarkerPop:
+			return rangeKey{thread: m.Thread, domain: m.Domain, id: m.ID, kind: recording.MarkerPush}, m.Kind == recording.MarkerPush
+		case recording.MarkerStart, recording.MarkerEnd:
+			return rangeKey{process: f.Threads[m.Thread].Process, id: m.ID, kind: recording.MarkerStart}, m.Kind == recording.MarkerStart
+		}
+		return rangeKey{thread: m.Thread, kind: m.Kind}, m.Kind == recording.MarkerThreadName
+	})
+	return all
+}
+
+// trim copies the whole chunks in the first size bytes of a recording, as the run that change makes of its own.
+// It leaves out those that end well before that starts.
+func trim(dst io.Writer, src io.ReaderAt, size int64, change func(recording.Run) recording.Run) error {
+	f, err := recording.NewFile(src, size)
+	if err != nil {
+		return err
+	}
+	run := change(f.Run)
+	opening := run
+	opening.Finished = false
+	before := run.Start - margin
+	tables, out := carriedTables(f, before), bufio.NewWriterSize(dst, 1<<20)
+	_, _ = out.Write(append(chunk.AppendFileHeader(nil), runChunk(opening)...)) // Flush has its error.
+	head := make([]byte, chunk.HeaderSize)
+	for at := int64(chunk.FileHeaderSize); at+chunk.HeaderSize <= size; {
+		_, err := src.ReadAt(head, at)
+		h, damaged := chunk.ParseHeader(head)
+		if err = errors.Join(err, damaged); err != nil {
+			return err
+		}
+		whole := io.NewSectionReader(src, at, chunk.HeaderSize+int64(h.Size))
+		old := h.Kind >= chunk.SchemaOf[recording.Work]().Kind && h.Kind != chunk.SchemaOf[recording.ContextEvent]().Kind && h.Last < before
+		switch c := tables[h.Kind]; {
+		case at+whole.Size() > size, h.Kind == chunk.KindRun, c == nil && old:
+		case c != nil && c.chunks > 0:
+			if c.chunks--; c.chunks == 0 {
+				_, _ = out.Write(c.state)
+			}
+		default:
+			if _, err := io.Copy(out, whole); err != nil {
+				return err
+			}
+		}
+		at += whole.Size()
+	}
+	if run.Finished {
+		_, _ = out.Write(runChunk(run))
+	}
+	return out.Flush()
+}
+
+// Snapshot copies a recording that is being written, as a finished one that ends at a time on its
+// clock. Unless keep is 0, it has only so much before that.
+func Snapshot(dst io.Writer, src io.ReaderAt, size, at int64, keep time.Duration) error {
+	return trim(dst, src, size, func(run recording.Run) recording.Run {
+		if !run.Finished {
+			run.End, run.Finished, run.Snapshot = max(at, run.Start), true, true
+		}
+		return last(run, keep, run.End)
+	})
+}

@@ -1,0 +1,50 @@
+package cupti
+
+import (
+	"unsafe"
+
+	"github.com/wattwarp/wattwarp/internal/nv/cuda"
+)
+
+// CanProfileRanges says why a device cannot be range profiled whoever asks, or returns nil.
+func (l *Library) CanProfileRanges(device int) error {
+	return l.supported(device, apiRangeProfiling, "cuptiRangeProfilerEnable")
+}
+
+type rangeEnableParams struct {
+	header
+	ctx                  uintptr
+	pRangeProfilerObject uintptr
+}
+
+// ProbeRanges takes the range profiler for a moment on a context of the device, and
+// says why it could not.
+func (l *Library) ProbeRanges(device int, ctx *cuda.Context) error {
+	if err := l.CanProfileRanges(device); err != nil {
+		return err
+	}
+	p := &rangeEnableParams{ctx: ctx.Handle()}
+	if err := invoke(l, "cuptiRangeProfilerEnable", p); err != nil {
+		return err
+	}
+	return invoke(l, "cuptiRangeProfilerDisable", &objectParams{object: p.pRangeProfilerObject})
+}
+
+// ImageOf takes the data image that another process made for these metrics.
+func ImageOf(data []byte, metrics []string) *Image {
+	return &Image{data: data, names: cStrings(metrics), metrics: len(metrics)}
+}
+
+type rangeInfoParams struct {
+	header
+	pCounterDataImage    *byte
+	counterDataImageSize uintptr
+	numTotalRanges       uintptr
+}
+
+// Ranges returns how many ranges such an image holds.
+func (l *Library) Ranges(data []byte) (int, error) {
+	p := &rangeInfoParams{pCounterDataImage: unsafe.SliceData(data), counterDataImageSize: uintptr(len(data))}
+	err := invoke(l, "cuptiRangeProfilerGetCounterDataInfo", p)
+	return int(p.numTotalRanges), err
+}

@@ -1,0 +1,111 @@
+// Package ranging is wattwarp's own half of range profiling. It builds the configuration that an
+// agent applies, and evaluates the data that comes back.
+package ranging
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+
+	"github.com/wattwarp/wattwarp/internal/event"
+	"github.com/wattwarp/wattwarp/internal/nv/cupti"
+	"github.com/wattwarp/wattwarp/internal/sampling"
+)
+
+// Setup is how to measure some events on one chip. It is safe for concurrent use.
+type Setup struct {
+	Events []event.Exact
+	Passes int
+	Config []byte
+
+	lib  *cupti.Library
+	mu   sync.Mutex
+	host *cupti.Host // nil once it is closed
+}
+
+// For returns the setup for the device of that UUID, given without its prefix. Trouble with
+// the hardware or its libraries is a [sampling.Error], and any other error is the names' fault.
+func For(uuid string, names []event.Name, target cupti.Target, warn func(string)) (*Setup, error) {
+	d, _, err := sampling.Visible(uuid)
+	var lib *cupti.Library
+	if err == nil {
+		lib, err = sampling.Load(target, warn)
+	}
+	if err == nil {
+		if err = lib.CanProfileRanges(d.Index); err != nil {
+			err = fmt.Errorf("range profiling is %w", err)
+		}
+	}
+	var chip string
+	if err == nil {
+		chip, err = lib.Chip(d.Index)
+	}
+	if err != nil {
+		return nil, Explain(err)
+	}
+	return New(lib, chip, names)
+}
+
+// Explain adds the remedy to an error from CUPTI's range profiler.
+func Explain(err error) error { return sampling.Explain(err, "12.6 Update 2") }
+
+// New returns the setup for a chip.
+func New(lib *cupti.Library, chip string, names []event.Name) (*Setup, error) {
+	catalog, done, err := sampling.NewCatalog(lib, chip, nil)
+	if err != nil {
+		return nil, Explain(err)
+	}
+	defer done()
+	s := &Setup{lib: lib}
+	if s.Events, err = catalog.Exact(names); err != nil {
+		return nil, err
+	}
+	if s.host, err = lib.NewHost(cupti.RangeProfiling, chip, nil); err != nil {
+		return nil, Explain(err)
+	}
+	if i := slices.IndexFunc(s.Events, func(e event.Exact) bool { _, _, err := s.host.Describe(e.Metric); return err != nil }); i >= 0 {
+		err = fmt.Errorf("range profiling on %s has no metric %s; check its suffixes, or see `wattwarp list`", chip, s.Events[i].Metric)
+	} else if s.Config, s.Passes, err = s.host.Configure(s.Metrics()); err != nil {
+		err = fmt.Errorf("%s cannot measure these metrics (%w); try them one at a time", chip, err)
+	}
+	if err != nil {
+		s.Close()
+		return nil, err
+	}
+	return s, nil
+}
+
+// Metrics returns CUPTI's names for the events.
+func (s *Setup) Metrics() (names []string) {
+	for _, e := range s.Events {
+		names = append(names, e.Metric)
+	}
+	return names
+}
+
+// Evaluate returns each event's value in an image of one range. It is NaN for one that
+// lacks a pass.
+func (s *Setup) Evaluate(image []byte) ([]float64, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.host == nil || len(image) == 0 {
+		return nil, errors.New("it came too late, or without data")
+	}
+	if n, err := s.lib.Ranges(image); err != nil {
+		return nil, err
+	} else if n != 1 {
+		return nil, fmt.Errorf("CUPTI measured %d launches in place of one", n)
+	}
+	return s.host.Evaluate(cupti.ImageOf(image, s.Metrics()), 0)
+}
+
+// Close frees its memory.
+func (s *Setup) Close() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.host != nil {
+		_ = s.host.Close() // It only frees memory.
+		s.host = nil
+	}
+}

@@ -1,0 +1,89 @@
+package timeline
+
+import (
+	"slices"
+
+	"github.com/wattwarp/wattwarp/recording"
+)
+
+// Paused is a span in which a process was not traced.
+type Paused struct {
+	Window
+	Process recording.ProcessID
+	Reason  recording.Pause
+}
+
+// Pauses are those of a recording. Those of one process are in order.
+type Pauses struct {
+	All []Paused
+	// since holds when each process began to use each device.
+	since map[recording.ProcessID]map[recording.DeviceID]int64
+}
+
+// ReadPauses passes over what is damaged.
+func ReadPauses(f *recording.File) (p Pauses) {
+	open := map[recording.ProcessID]int{}
+	for s, err := range recording.Rows[recording.Switch](f) {
+		if err != nil {
+			continue
+		}
+		if i, ok := open[s.Process]; ok {
+			p.All[i].Window = p.All[i].Clip(p.All[i].From, s.Time)
+			delete(open, s.Process)
+		}
+		if s.Pause != recording.PauseNone {
+			open[s.Process] = len(p.All)
+			p.All = append(p.All, Paused{Life(f, s.Process).Clip(s.Time, f.Run.End), s.Process, s.Pause})
+		}
+	}
+	p.since = map[recording.ProcessID]map[recording.DeviceID]int64{}
+	for e, err := range recording.Rows[recording.ContextEvent](f) {
+		if _, known := p.since[e.Process][e.Device]; err == nil && !known {
+			if p.since[e.Process] == nil {
+				p.since[e.Process] = map[recording.DeviceID]int64{}
+			}
+			p.since[e.Process][e.Device] = e.Time
+		}
+	}
+	return p
+}
+
+// Life returns the part of the run in which a process was recorded.
+func Life(f *recording.File, id recording.ProcessID) Window {
+	p, run := &f.Processes[id], Window{f.Run.Start, f.Run.End}
+	if p.Ending == "" {
+		return run.Clip(p.Start, run.Until)
+	}
+	return run.Clip(p.Start, p.End)
+}
+
+// On returns the spans in which a process that used the device was not traced.
+func (p Pauses) On(device recording.DeviceID) Spans {
+	var all []Window
+	for _, paused := range p.All {
+		if since, ok := p.since[paused.Process][device]; ok {
+			all = append(all, paused.Clip(since, paused.Until))
+		}
+	}
+	return Union(all)
+}
+
+// Of returns a process's own, for any of the reasons, or with none given for all.
+func (p Pauses) Of(process recording.ProcessID, reasons ...recording.Pause) (spans Spans) {
+	for _, paused := range p.All {
+		if paused.Process == process && (len(reasons) == 0 || slices.Contains(reasons, paused.Reason)) {
+			spans.Extend(paused.Window)
+		}
+	}
+	return spans
+}
+
+// FirstContext returns when a process began to use any device.
+func (p Pauses) FirstContext(process recording.ProcessID) (first int64, ok bool) {
+	for _, since := range p.since[process] {
+		if !ok || since < first {
+			first, ok = since, true
+		}
+	}
+	return first, ok
+}

@@ -1,0 +1,59 @@
+package timeline
+
+import (
+	"cmp"
+	"math"
+	"slices"
+	"sort"
+)
+
+// Spans are windows in order, none of which overlaps another.
+type Spans []Window
+
+// Union joins windows that come in any order.
+func Union(lists ...[]Window) (s Spans) {
+	all := slices.Concat(lists...)
+	slices.SortFunc(all, func(a, b Window) int { return cmp.Compare(a.From, b.From) })
+	for _, w := range all {
+		s.Extend(w)
+	}
+	return s
+}
+
+// Extend adds a window that starts no earlier than the last.
+func (s *Spans) Extend(w Window) {
+	if n := len(*s); n > 0 && w.From <= (*s)[n-1].Until {
+		(*s)[n-1].Until = max((*s)[n-1].Until, w.Until)
+	} else if w.From < w.Until {
+		*s = append(*s, w)
+	}
+}
+
+// Toggle opens a span at a time, or closes the one that is open.
+func (s *Spans) Toggle(time int64, open bool) {
+	switch n := len(*s); {
+	case open && (n == 0 || (*s)[n-1].Until <= time):
+		*s = append(*s, Window{From: time, Until: math.MaxInt64})
+	case !open && n > 0 && (*s)[n-1].Until == math.MaxInt64:
+		(*s)[n-1].Until = max(time, (*s)[n-1].From)
+	}
+}
+
+// Within returns how many nanoseconds of the window they cover.
+func (s Spans) Within(w Window) (ns int64) {
+	for i := sort.Search(len(s), func(i int) bool { return s[i].Until > w.From }); i < len(s) && s[i].From < w.Until; i++ {
+		ns += w.Clip(s[i].From, s[i].Until).Len()
+	}
+	return ns
+}
+
+// Touch reports whether they cover any of it.
+func (s Spans) Touch(w Window) bool { return len(s) > 0 && s.Within(w) > 0 }
+
+// FirstIn returns the first moment of the window that they cover, or its end.
+func (s Spans) FirstIn(w Window) int64 {
+	if i := sort.Search(len(s), func(i int) bool { return s[i].Until > w.From }); i < len(s) {
+		return min(max(s[i].From, w.From), w.Until)
+	}
+	return w.Until
+}
