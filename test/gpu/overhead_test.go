@@ -99,7 +99,7 @@ func (s scores) take(c contender, r *run, folder string, keys []string) {
 		}
 	}
 	s.add(c.name, "bytes", float64(size))
-	if strings.HasPrefix(c.name, "wattwarp") {
+	if strings.HasPrefix(c.name, "wattwarp") && !strings.Contains(c.name, "--duty") && !strings.Contains(c.name, "--paused") {
 		samples, err := budget.SampleBytes(filepath.Join(folder, "run.ww")) // They have a budget of their own.
 		must(r.t, err)
 		s.add(c.name, "bytes_per_kernel", float64(size-samples)/float64(reportOf(r.t, filepath.Join(folder, "run.ww")).whole().launches()))
@@ -143,11 +143,16 @@ func race(b *testing.B, times int, contenders []contender, command []string, key
 }
 
 func racePyTorch(b *testing.B, times int, args ...string) scores {
-	s, keys := scores{}, []string{"p5_ms", "mean_ms", "rss_mib"}
 	forPyTorch := andPeers([]contender{bare, wattwarp()}, floor, nsys, inProcess("torch.profiler", "kineto"), inProcess("Proton", "proton"))
 	if *also != "" {
 		forPyTorch = append(forPyTorch, wattwarp(strings.Fields(*also)...))
 	}
+	return raceGated(b, times, forPyTorch, args...)
+}
+
+// raceGated has the contenders import PyTorch side by side, and then run gpt.py in turn.
+func raceGated(b *testing.B, times int, forPyTorch []contender, args ...string) scores {
+	s, keys := scores{}, []string{"p5_ms", "mean_ms", "rss_mib"}
 	for round := range times {
 		var runs []*run
 		var folders []string
@@ -209,4 +214,17 @@ func BenchmarkDecode(b *testing.B) {
 	s := racePyTorch(b, 1, "decode", "600")
 	between(b, "MiB added to the program", s.median("wattwarp", "rss_mib")-s.median("bare", "rss_mib"), -64, 64)
 	between(b, "bytes per kernel", s.median("wattwarp", "bytes_per_kernel"), 0, 10)
+}
+
+// A run must be long enough for several windows.
+func BenchmarkWindows(b *testing.B) {
+	const dormant, duty = "wattwarp --paused", "wattwarp --duty 2%"
+	s := race(b, *rounds, []contender{bare, wattwarp("--paused"), wattwarp("--duty", "2%")}, bin("storm", "1000000"), "p5_ns", "mean_ns")
+	between(b, "dormant, over the slowest bare", s.median(dormant, "mean_ns")/slices.Max(s["bare"]["mean_ns"]), 0, 1.01)
+	between(b, "--duty 2%, over bare", s.median(duty, "mean_ns")/s.median("bare", "mean_ns"), 0, 1.03)
+}
+
+func BenchmarkServe(b *testing.B) {
+	s := raceGated(b, *rounds, []contender{bare, wattwarp(), wattwarp("--graphs", "whole"), wattwarp("--duty", "2%")}, "serve", "5000")
+	between(b, "--duty 2%, over bare", s.median("wattwarp --duty 2%", "mean_ms")/s.median("bare", "mean_ms"), 0, 1.02)
 }

@@ -1,0 +1,123 @@
+//go:build gpu
+
+package gpu
+
+import (
+	"encoding/csv"
+	"flag"
+	"fmt"
+	"math"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+)
+
+var profiled = flag.Int("profiled", 2000, "how many kernels of gpt.py train are measured exactly")
+
+const (
+	executed, readBytes = "sm__inst_executed.sum", "dram__bytes_read.sum"
+	severalPasses       = executed + "," + readBytes + ",lts__t_sector_hit_rate.pct,smsp__warps_issue_stalled_barrier.sum,smsp__warps_issue_stalled_wait.sum," +
+		"smsp__warps_issue_stalled_long_scoreboard.sum,smsp__warps_issue_stalled_not_selected.sum,smsp__warps_issue_stalled_math_pipe_throttle.sum"
+)
+
+func underProfile(file string, command []string, flags ...string) []string {
+	return slices.Concat(bin("wattwarp", "profile", "-f", "-o", file), flags, []string{"--"}, command)
+}
+
+func underNsightCompute(command []string, flags ...string) []string {
+	return slices.Concat(strings.Fields("ncu --clock-control none --cache-control none --csv --print-units base"), flags, command)
+}
+
+// lastValues returns Nsight Compute's for the last launch of each kernel, by its name and the metric's.
+func (r *run) lastValues() map[string]float64 {
+	reader := csv.NewReader(strings.NewReader(strings.Join(regexp.MustCompile(`(?m)^".*$`).FindAllString(r.output.String(), -1), "\n")))
+	rows, err := reader.ReadAll()
+	must(r.t, err)
+	values := map[string]float64{}
+	for _, row := range rows[1:] {
+		cell := func(name string) string { return row[slices.Index(rows[0], name)] }
+		name, _, _ := strings.Cut(cell("Kernel Name"), "(")
+		values[name+" "+cell("Metric Name")], _ = strconv.ParseFloat(strings.ReplaceAll(cell("Metric Value"), ",", ""), 64)
+	}
+	return values
+}
+
+func TestProfileMatchesNsightCompute(t *testing.T) {
+	defer survive(t)
+	program, file := bin("truth", "copy:0", "fma:0"), out(t, "profile.ww")
+	want := start(t, underNsightCompute(program, "--metrics", severalPasses)).exits(0).lastValues()
+	profile := start(t, underProfile(file, program, "-e", severalPasses)).exits(0)
+	t.Log(&profile.output)
+	equal(t, "the program's result", profile.number("checksum"), start(t, program).exits(0).number("checksum"))
+	r := reportOf(t, file).whole()
+	equal(t, "measurements, and launches", fmt.Sprint(len(r.Exact), r.launches()), "9 9")
+	for _, e := range r.Exact[1:] {
+		between(t, "passes", int64(e.Passes), 3, 100)
+		equal(t, e.ShortName+"'s instructions", e.Counters[executed].Value, want[e.ShortName+" "+executed])
+		if e.ShortName == "stream_copy" {
+			between(t, "its bytes, over Nsight Compute's", e.Counters[readBytes].Value/want["stream_copy "+readBytes], 0.99, 1.01)
+		}
+	}
+	equal(t, "the row's total", r.kernel("fma_chain").Counters[executed].Low, 4*want["fma_chain "+executed])
+
+	// Each phase is four launches.
+	start(t, underProfile(file, bin("truth", slices.Repeat([]string{"copy+fma:0"}, 20)...), "-e", severalPasses, "--range", "copy+fma:0")).exits(0)
+	whole := reportOf(t, file).whole().Exact[0]
+	equal(t, "a range's instructions", whole.Counters[executed].Value, 4*(want["stream_copy "+executed]+want["fma_chain "+executed]))
+	contains(t, start(t, underProfile(file, bin("truth", "copy+fma:0"), "-e", severalPasses, "--range", "copy+fma:0")).exits(125).output.String(), "had only 1")
+	part := reportOf(t, file).Exact[0]
+	between(t, "metrics that one pass completes", int64(len(part.Counters)), 1, int64(len(whole.Counters)-1))
+	for name, e := range part.Counters {
+		between(t, name+" from one pass", math.Abs(e.Value-whole.Counters[name].Value), 0, 0.1*e.Value)
+	}
+}
+
+func TestProfileOnATrainingRange(t *testing.T) {
+	defer survive(t)
+	file := out(t, "profile-range.ww")
+	t.Log(&start(t, underProfile(file, gpt("train", "5"), "-e", severalPasses, "--range", "train", "--skip", "3")).exits(0).output)
+	r := reportOf(t, file).whole()
+	between(t, "launches in the range", int64(r.Exact[0].Launches), 400, 600)
+	between(t, "its instructions", r.Exact[0].Counters[executed].Value, 5e9, 2e10)
+}
+
+func TestProfileOnManyKernels(t *testing.T) {
+	defer survive(t)
+	file := out(t, "profile-kernels.ww")
+	program := start(t, underProfile(file, gpt("train", "1"), "--skip", "1500", "--count", fmt.Sprint(*profiled))).exits(0)
+	r := reportOf(t, file).whole()
+	t.Log("it took", program.took)
+	equal(t, "measurements", len(r.Exact), *profiled)
+	// The trace's own record of each launch says what the measurement's name and shape must be.
+	replayed := map[string]int64{}
+	for _, e := range r.Exact {
+		if e.Counters[executed].Value > 0 {
+			replayed[e.Name]++
+		}
+	}
+	wrong := 0
+	for _, k := range r.Kernels {
+		if k.Disturbed != replayed[k.Name] {
+			wrong++
+			t.Log(k.ShortName, k.Disturbed, replayed[k.Name])
+		}
+	}
+	equal(t, "kernels whose replayed launches and measurements differ in number", wrong, 0)
+}
+
+// Both measure some kernels of the one step that is timed, after a few that pay for their set-up.
+func BenchmarkProfile(b *testing.B) {
+	const count = 100
+	file := out(b, "steps.ww")
+	steps := record(b, "steps", 0, gpt("train", "1"), "--no-counters")
+	each := *steps.nvtx("train").Kernels / steps.nvtx("train").Count
+	skip, total := fmt.Sprint(steps.launches()-each-20), fmt.Sprint(count+20)
+	for _, metrics := range []string{executed + "," + readBytes, severalPasses} {
+		theirs := start(b, underNsightCompute(gpt("train", "1"), "--metrics", metrics, "--launch-skip", skip, "--launch-count", total)).exits(0).number("mean_ms")
+		ours := start(b, underProfile(file, gpt("train", "1"), "-e", metrics, "--skip", skip, "--count", total)).exits(0).number("mean_ms")
+		b.Logf("%d passes: %.1f ms a kernel, and Nsight Compute %.1f", reportOf(b, file).Exact[0].Passes, ours/count, theirs/count)
+		between(b, "over Nsight Compute's", ours/theirs, 0, 0.5)
+	}
+}
