@@ -56,6 +56,9 @@ func (m *Model) findTails(id recording.ProcessID, work *table[recording.Work], t
 		tail = timeline.Window{From: end - handOverNs, Until: end}
 	case "":
 		end, tail.From = m.f.Run.End, m.f.Run.End-writeNs
+		if n := len(work.reach); !m.f.Run.Finished { // Work is written when it ends.
+			tail.From = min(tail.From, slices.Max(append(work.reach[max(n-1, 0):n:n], m.f.Run.Start)))
+		}
 	}
 	unfinished := map[uint32]recording.DeviceID{} // by correlation
 	err := work.near(timeline.Window{From: end - writeNs, Until: end + 1}, func(rows []recording.Work) {

@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -44,8 +45,8 @@ several, --job chooses one.`,
 	s := new(steerer)
 	cmd.PersistentFlags().IntVar(&s.pid, "job", 0, "steer the wattwarp with this `PID`")
 	cmd.AddCommand(
-		s.plain("start", "Start tracing and counters", cobra.NoArgs, control.Start, "is being traced"),
-		s.plain("stop", "Stop tracing and counters, and let the program run on", cobra.NoArgs, control.Stop, "is dormant"),
+		s.plain("start", "Start tracing and counters", cobra.NoArgs, control.Start, "is started"),
+		s.plain("stop", "Stop tracing and counters, and let the program run on", cobra.NoArgs, control.Stop, "is stopped"),
 		s.plain("mark TEXT", "Put a mark into the recording", cobra.MinimumNArgs(1), control.Mark, "has the mark"),
 		s.newSnapshot(), s.newProfile(),
 		&cobra.Command{Use: "list", Short: "List the jobs", Args: cobra.NoArgs, RunE: failing(statusFailure, func([]string) error {
@@ -130,9 +131,16 @@ func openOutput(reply control.Reply) (*os.File, os.FileInfo, error) {
 }
 
 func (s *steerer) newSnapshot() *cobra.Command {
-	cmd := &cobra.Command{Use: "snapshot", Short: "Save what has been recorded so far as a finished recording", Args: cobra.NoArgs}
+	cmd := &cobra.Command{Use: "snapshot", Short: "Save what has been recorded so far as a finished recording"}
 	output, force := cmd.Flags().StringP("output", "o", "", "write to `FILE` (default: named after the job's, in this folder)"), cmd.Flags().BoolP("force", "f", false, "replace the file if it exists")
-	cmd.RunE = failing(statusFailure, func([]string) error {
+	cmd.RunE = failing(statusFailure, func(args []string) error {
+		if len(args) > 0 {
+			return usageError("name the snapshot with -o %s", args[0])
+		}
+		path, err := capture.ExpandOutput(*output)
+		if err != nil {
+			return &exitError{statusUsage, err}
+		}
 		reply, err := s.ask(context.Background(), control.Request{Verb: control.Settle})
 		if err != nil {
 			return err
@@ -143,17 +151,17 @@ func (s *steerer) newSnapshot() *cobra.Command {
 		}
 		defer src.Close()
 		var dst *os.File
-		if same, _ := os.Stat(*output); os.SameFile(same, info) {
-			return fmt.Errorf("%s is the job's own recording; give -o another name", *output)
-		} else if *output == "" {
+		if same, _ := os.Stat(path); os.SameFile(same, info) {
+			return fmt.Errorf("%s is the job's own recording; give -o another name", path)
+		} else if path == "" {
 			dst, err = capture.CreateUnique(strings.TrimSuffix(filepath.Base(reply.Output), ".ww") + "-snapshot.ww")
 		} else {
-			dst, err = capture.Create(*output, *force)
+			dst, err = capture.Create(path, *force)
 		}
 		if err != nil {
 			return err
 		}
-		if err := errors.Join(flight.Snapshot(dst, src, info.Size(), reply.Time, reply.Keep), dst.Close()); err != nil {
+		if err := errors.Join(flight.Snapshot(dst, src, info.Size(), reply.Time, reply.Keep, reply.Unfinished), dst.Close()); err != nil {
 			return fmt.Errorf("%s could not be written in full: %w", dst.Name(), err)
 		}
 		say("wrote %s", dst.Name())
@@ -189,7 +197,10 @@ and go into the job's recording. Ctrl-C keeps what has been measured.`,
 		ctx, restore := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 		context.AfterFunc(ctx, restore) // A second Ctrl-C ends this at once.
 		defer restore()
-		say("waiting for the next %s of job %d", units.Plural(asked.Count, "launch", "launches"), job.PID)
+		waiting := time.AfterFunc(time.Second, func() {
+			say("waiting for %s of job %d; Ctrl-C keeps what there is", units.Plural(asked.Count, "launch", "launches"), job.PID)
+		})
+		defer waiting.Stop()
 		text, _ := json.Marshal(asked) // It holds only strings and numbers.
 		reply, err := job.Ask(ctx, control.Request{Verb: control.Profile, Text: string(text)})
 		if err != nil {
@@ -217,7 +228,7 @@ func showMeasured(reply control.Reply, show *presentation) error {
 	if err == nil && len(r.Exact) > 0 {
 		err = show.write(r, os.Stdout)
 	} else if err == nil && len(reply.Failures) == 0 {
-		err = errors.New("nothing was measured: no kernel came that could be")
+		err = errors.New("nothing was measured: no kernel that can be was launched before the interrupt, or before the job ended")
 	}
 	if len(reply.Failures) > 0 {
 		return errors.New(strings.Join(reply.Failures, "; "))

@@ -31,7 +31,7 @@ measurement did not.`,
 	r := newRecorder(cmd, outputUsage)
 	var asked orderFlags
 	var nvtxRange string
-	asked.add(cmd, "measure `N` kernels on each GPU (default all), or the range N times (default 1; 0 is all)")
+	asked.add(cmd, "measure `N` kernels in each process and on each GPU (default all), or the range N times (default 1; 0 is all)")
 	flags := cmd.Flags()
 	flags.SetInterspersed(false)
 	flags.Var(rangeNameFlag(&nvtxRange), "range", "measure the NVTX range of this name, or DOMAIN:NAME, and not single kernels")

@@ -98,7 +98,7 @@ func (r *recorder) record() (capture.Result, error) {
 			r.said[names.Valid(text)] = time.Now()
 		}
 	}
-	if !r.quiet {
+	if !r.quiet && r.Order == nil {
 		// CUPTI tells nobody that it refused a second profiler, so this is said beforehand.
 		r.Tracing = func(v cupti.Version) {
 			messages <- func() { say("tracing with CUPTI %s; to leave it to another profiler, use --no-trace", v) }

@@ -15,6 +15,7 @@ import (
 
 	"github.com/wattwarp/wattwarp/internal/collect"
 	"github.com/wattwarp/wattwarp/internal/control"
+	"github.com/wattwarp/wattwarp/internal/flight"
 	"github.com/wattwarp/wattwarp/internal/wire"
 )
 
@@ -26,7 +27,7 @@ func (r *recorder) addScheduleFlags(cmd *cobra.Command) {
 	flags.Var(rangeNameFlag(&r.CaptureRange), "capture-range", "trace only inside the NVTX range of this name, or DOMAIN:NAME")
 	flags.BoolVar(&r.CaptureAPI, "capture-api", false, "trace only between cudaProfilerStart and cudaProfilerStop")
 	flags.Var(dutyFlag(&r.Duty), "duty", "trace this share of the time, as in 2%, in short windows")
-	flags.Var(lengthFlag(&r.keep, time.Second), "keep-last", "keep only so much of the end of the run, in a file that stops growing")
+	flags.Var(lengthFlag(&r.keep, time.Second), "keep-last", "keep only so much of the end of the run")
 }
 
 func (r *recorder) checkSchedule() error {
@@ -102,7 +103,8 @@ func obey(ctx context.Context, c *collect.Collector, request control.Request) (r
 	case control.Mark:
 		c.Mark(request.Text)
 	case control.Settle:
-		reply.Time = c.Settle()
+		now, unfinished := c.Settle()
+		reply.Time, reply.Unfinished = now, flight.Chunks(unfinished)
 	case control.Profile:
 		var asked orderFlags
 		if err := json.Unmarshal([]byte(request.Text), &asked); err != nil {

@@ -213,6 +213,7 @@ func (c *Collector) Finish(exitStatus int) error {
 	defer c.mu.Unlock()
 	c.explainAbsences()
 	c.explainOrder()
+	c.explainSchedule()
 	c.finishCounters()
 	c.flush()
 	c.closed = true

@@ -27,7 +27,10 @@ func (c *Collector) answer(l link, s *session) {
 	jobs := map[uint32]job{} // by the device's number
 	defer func() {
 		for _, j := range jobs {
-			c.locked(func() { c.endJob(j) })
+			c.locked(func() {
+				c.endJob(j)
+				c.tell(&j.failures, "the measurement of %s on GPU %d was cut off: it was killed, or gave up on a wattwarp that was stalled. What was complete is kept", s.program(), j.d.index)
+			})
 		}
 	}()
 	for {

@@ -211,15 +211,24 @@ func (c *Collector) Unmeasured() (failed bool) {
 // explainOrder needs the lock.
 func (c *Collector) explainOrder() {
 	o := c.order
+	if c.opts.Order == nil || len(o.failures) > 0 {
+		return
+	}
+	nothing := "nothing was measured: "
+	if o.Skip > 0 {
+		nothing += fmt.Sprintf("after --skip %d, ", o.Skip)
+	}
 	switch {
-	case c.opts.Order == nil || o.measured > 0 || len(o.failures) > 0:
+	case o.measured > 0 && o.Range != "" && uint64(o.measured) < o.Count:
+		c.tell(&o.warnings, "the range %q came often enough for only %d of the %d measurements", o.Range, o.measured, o.Count)
+	case o.measured > 0:
 	case !c.sawTracing:
 		c.tell(&o.failures, "nothing was measured, because no process had wattwarp's CUPTI")
 	case o.Range != "":
-		c.tell(&o.failures, "nothing was measured: after --skip %d, no NVTX range named %q had a launch in it; `wattwarp report --by range` has the names", o.Skip, o.Range)
+		c.tell(&o.failures, "%sno NVTX range named %q had a launch in it; `wattwarp report --by range` has the names", nothing, o.Range)
 	case o.Kernel != nil:
-		c.tell(&o.failures, "nothing was measured: after --skip %d, no launch matched --kernel %s; `wattwarp report --by kernel` has the names", o.Skip, o.Kernel)
+		c.tell(&o.failures, "%sno launch matched --kernel %s; `wattwarp report --by kernel` has the names", nothing, o.Kernel)
 	default:
-		c.tell(&o.failures, "nothing was measured: after --skip %d, no kernel was launched that can be replayed", o.Skip)
+		c.tell(&o.failures, "%sno kernel was launched that can be replayed", nothing)
 	}
 }

@@ -162,7 +162,7 @@ func (s *session) end() {
 		s.process.Ending = recording.EndingAbrupt
 	}
 	if s.process.Ending == recording.EndingAbrupt {
-		s.addUnfinished(int64(s.ring.Shared.HeldSinceNs.Load()))
+		s.addUnfinished()
 	}
 	s.c.w.UpdateProcess(s.id, s.process)
 	if err := s.ring.Close(); err != nil {

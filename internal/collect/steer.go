@@ -2,8 +2,10 @@ package collect
 
 import (
 	"errors"
+	"fmt"
 	"math/rand/v2"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/wattwarp/wattwarp/internal/clock"
@@ -38,6 +40,7 @@ type steering struct {
 	// resting keeps the counters from being sampled. It ends a moment before paused does.
 	resting bool
 	started chan struct{} // closed at the first start
+	steered atomic.Bool   // the user has said start or stop, which overrules a delay
 	marks   []recording.Marker
 }
 
@@ -49,7 +52,7 @@ func (c *Collector) startSchedule() {
 	}
 	if s.Delay > 0 {
 		c.loops.Go(func() {
-			if c.sleep(s.Delay) {
+			if c.sleep(s.Delay) && !c.steered.Load() {
 				_ = c.Resume() // Nobody waits to hear of a process that is slow to obey.
 			}
 		})
@@ -160,6 +163,7 @@ func (c *Collector) Resume() error {
 	if c.opts.NoTrace {
 		return errUntraced
 	}
+	c.steered.Store(true)
 	c.commands.Lock()
 	defer c.commands.Unlock()
 	c.locked(func() { c.resting = false; c.followAll() })
@@ -179,6 +183,7 @@ func (c *Collector) Pause() error {
 	if c.opts.NoTrace {
 		return errUntraced
 	}
+	c.steered.Store(true)
 	c.commands.Lock()
 	defer c.commands.Unlock()
 	c.locked(func() {
@@ -223,11 +228,38 @@ func (c *Collector) placeMarks() {
 // settleTime is how long it takes for all that has happened to reach the collector.
 const settleTime = 450 * time.Millisecond
 
-// Settle returns the present time, once the file has everything up to it.
-func (c *Collector) Settle() int64 {
-	now := clock.Now()
+// Settle returns the present time, once the file has everything up to it but for the work that is
+// still unfinished then.
+func (c *Collector) Settle() (now int64, unfinished []recording.Work) {
+	now = clock.Now()
 	c.sleep(settleTime)
 	c.drainAll()
-	c.locked(c.flush)
-	return now
+	c.locked(func() {
+		for _, s := range c.sessions {
+			if s.ring != nil {
+				rows, _ := s.unfinished(now - 1)
+				unfinished = append(unfinished, rows...)
+			}
+		}
+		c.flush()
+	})
+	return now, unfinished
+}
+
+// explainSchedule says why it let nothing be traced. It needs the lock.
+func (c *Collector) explainSchedule() {
+	if s := c.opts.Schedule; c.sawTracing && c.orders == 0 && !slices.ContainsFunc(c.devices, func(d *device) bool { return d.activity.Sorts > 0 }) {
+		switch {
+		case !closed(c.started) && s.Delay > 0:
+			c.note(fmt.Sprintf("nothing was traced, because the command ended within --delay %s", s.Delay))
+		case !closed(c.started):
+			c.note("nothing was traced, because there was no `wattwarp ctl start`")
+		case s.CaptureRange != "":
+			c.note(fmt.Sprintf("nothing was traced, because nothing was launched in a range named %q; check the range's name", s.CaptureRange))
+		case s.CaptureAPI:
+			c.note("nothing was traced, because nothing was launched between cudaProfilerStart and cudaProfilerStop")
+		case s.Duty > 0:
+			c.note("nothing was traced, because nothing was launched in a window of --duty; run for longer, or raise the duty")
+		}
+	}
 }

@@ -99,27 +99,39 @@ func (s *session) work(l *lane, r *wire.Work) bool {
 }
 
 // addUnfinished records the work that was waiting when the process was cut off.
-// heldSince is when CUPTI began to keep records that the agent could not read.
-func (s *session) addUnfinished(heldSince int64) {
-	if held := s.process.End - heldSince; heldSince >= s.process.Start && held > usualLag {
+func (s *session) addUnfinished() {
+	rows, held := s.unfinished(s.process.End)
+	if held > 0 {
 		s.c.note(fmt.Sprintf("when %s ended, CUPTI had been holding records back for %s behind work that never finished: those are missing, and the count of unfinished launches is a minimum",
 			s.program(), units.Duration(held)))
-		if i := slices.IndexFunc(s.devices[:], func(d *device) bool { return d != nil && d.selected }); len(s.pending) == 0 && i >= 0 {
-			s.pending[workKey{}] = recording.Work{
-				Op: s.c.w.Ops.ID(recording.Op{Kind: recording.OpKernel}), Stream: s.c.w.Streams.ID(recording.Stream{Process: s.id, Device: s.devices[i].id}),
-			}
-		}
 	}
-	rows := slices.SortedFunc(maps.Values(s.pending), func(a, b recording.Work) int {
-		return cmp.Or(cmp.Compare(a.Correlation, b.Correlation), cmp.Compare(a.Node, b.Node))
-	})
-	// CUPTI gives times in the order of launch. So the first is unfinished, and so is
-	// all behind it on its stream; work on other streams may well be over.
 	for _, row := range rows {
-		if row.Start, row.Timing = s.process.End, recording.TimingUnfinished; row.Stream != rows[0].Stream {
-			row.Timing = recording.TimingInvalid
+		if s.c.w.Work.Append(row); row.Timing == recording.TimingInvalid {
 			s.c.note(fmt.Sprintf("some work that %s launched on other streams has no times, because CUPTI gives none while earlier work is unfinished", s.program()))
 		}
-		s.c.w.Work.Append(row)
 	}
+}
+
+// unfinished returns the work that is waiting, as rows at a time, and for how long CUPTI has
+// kept records that the agent could not read, if that is longer than usual.
+func (s *session) unfinished(at int64) (rows []recording.Work, held int64) {
+	rows = slices.SortedFunc(maps.Values(s.pending), func(a, b recording.Work) int {
+		return cmp.Or(cmp.Compare(a.Correlation, b.Correlation), cmp.Compare(a.Node, b.Node))
+	})
+	if since := int64(s.ring.Shared.HeldSinceNs.Load()); since >= s.process.Start && at-since > usualLag {
+		held = at - since
+		if i := slices.IndexFunc(s.devices[:], func(d *device) bool { return d != nil && d.selected }); len(rows) == 0 && i >= 0 {
+			rows = append(rows, recording.Work{
+				Op: s.c.w.Ops.ID(recording.Op{Kind: recording.OpKernel}), Stream: s.c.w.Streams.ID(recording.Stream{Process: s.id, Device: s.devices[i].id}),
+			})
+		}
+	}
+	// CUPTI gives times in the order of launch. So the first is unfinished, and so is
+	// all behind it on its stream; work on other streams may well be over.
+	for i := range rows {
+		if rows[i].Start, rows[i].Timing = at, recording.TimingUnfinished; rows[i].Stream != rows[0].Stream {
+			rows[i].Timing = recording.TimingInvalid
+		}
+	}
+	return rows, held
 }

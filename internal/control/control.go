@@ -47,9 +47,11 @@ type Request struct {
 type Reply struct {
 	Error string `json:"error,omitempty"`
 	// Time is on the recording's clock: when it was settled, or a measurement began.
-	Time     int64    `json:"time,omitempty"`
-	Failures []string `json:"failures,omitempty"`
-	Warnings []string `json:"warnings,omitempty"`
+	Time int64 `json:"time,omitempty"`
+	// Unfinished is the work that the file lacks at that time, as chunks for it.
+	Unfinished []byte   `json:"unfinished,omitempty"`
+	Failures   []string `json:"failures,omitempty"`
+	Warnings   []string `json:"warnings,omitempty"`
 
 	PID     int      `json:"pid"`
 	Command []string `json:"command"`

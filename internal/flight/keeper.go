@@ -88,7 +88,7 @@ func (k *Keeper) replace(change func(recording.Run) recording.Run) error {
 		return err
 	}
 	_ = syscall.Flock(int(next.Fd()), syscall.LOCK_EX|syscall.LOCK_NB) // Some file systems have no locks.
-	err = errors.Join(next.Chmod(ours.Mode()), trim(next, src, size, change))
+	err = errors.Join(next.Chmod(ours.Mode()), trim(next, src, size, nil, change))
 
 	k.mu.Lock()
 	defer k.mu.Unlock()

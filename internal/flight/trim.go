@@ -61,11 +61,16 @@ func carry[T recording.Row, K comparable](f *recording.File, before int64, all m
 	for _, p := range slices.SortedFunc(maps.Values(holding), func(a, b placed) int { return cmp.Compare(a.place, b.place) }) {
 		rows = append(rows, p.row)
 	}
+	c.state, all[chunk.SchemaOf[T]().Kind] = Chunks(rows), c
+}
+
+// Chunks returns rows as they are in a file.
+func Chunks[T recording.Row](rows []T) (chunks []byte) {
 	for part := range slices.Chunk(rows, chunk.MaxRows) {
 		payload, h := chunk.SchemaOf[T]().Encode(nil, part)
-		c.state = chunk.Append(c.state, h, payload)
+		chunks = chunk.Append(chunks, h, payload)
 	}
-	all[chunk.SchemaOf[T]().Kind] = c
+	return chunks
 }
 
 type rangeKey struct {
@@ -93,8 +98,8 @@ func carriedTables(f *recording.File, before int64) map[chunk.Kind]*carried {
 }
 
 // trim copies the whole chunks in the first size bytes of a recording, as the run that change makes of its own.
-// It leaves out those that end well before that starts.
-func trim(dst io.Writer, src io.ReaderAt, size int64, change func(recording.Run) recording.Run) error {
+// It leaves out those that end well before that starts, and adds more.
+func trim(dst io.Writer, src io.ReaderAt, size int64, more []byte, change func(recording.Run) recording.Run) error {
 	f, err := recording.NewFile(src, size)
 	if err != nil {
 		return err
@@ -127,16 +132,16 @@ func trim(dst io.Writer, src io.ReaderAt, size int64, change func(recording.Run)
 		}
 		at += whole.Size()
 	}
-	if run.Finished {
+	if _, _ = out.Write(more); run.Finished {
 		_, _ = out.Write(runChunk(run))
 	}
 	return out.Flush()
 }
 
 // Snapshot copies a recording that is being written, as a finished one that ends at a time on its
-// clock. Unless keep is 0, it has only so much before that.
-func Snapshot(dst io.Writer, src io.ReaderAt, size, at int64, keep time.Duration) error {
-	return trim(dst, src, size, func(run recording.Run) recording.Run {
+// clock. Unless keep is 0, it has only so much before that. It gets the chunks in more too.
+func Snapshot(dst io.Writer, src io.ReaderAt, size, at int64, keep time.Duration, more []byte) error {
+	return trim(dst, src, size, more, func(run recording.Run) recording.Run {
 		if !run.Finished {
 			run.End, run.Finished, run.Snapshot = max(at, run.Start), true, true
 		}

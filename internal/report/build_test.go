@@ -25,10 +25,10 @@ func TestAnyRowsGiveAReportThatAddsUp(t *testing.T) {
 		s := sketch.New(2)
 		for range rapid.IntRange(0, 60).Draw(t, "rows") {
 			s.TID, s.Device = 99+uint32(small()%3), recording.DeviceID(small()%2)
-			switch at := sketch.Start + n(); rapid.IntRange(0, 11).Draw(t, "table") {
+			switch at := sketch.Start + n(); rapid.IntRange(0, 13).Draw(t, "table") {
 			case 0, 1:
 				s.Work.Append(recording.Work{
-					Start: at, Duration: n(), Bytes: uint64(n()), Correlation: uint32(small()), Timing: recording.Timing(small() / 2),
+					Start: at, Duration: n(), Bytes: uint64(n()), Correlation: uint32(small()), Timing: recording.Timing(small() * 5 / 8),
 					Op: s.Ops.ID(recording.Op{Kind: recording.OpKind(small())}), Stream: s.Streams.ID(recording.Stream{Device: s.Device}),
 				})
 			case 2:
@@ -52,6 +52,12 @@ func TestAnyRowsGiveAReportThatAddsUp(t *testing.T) {
 				s.Counts.Append(recording.Count{Start: at, Duration: n(), Value: n(), Series: series})
 			case 10:
 				s.Holds.Append(recording.Hold{Time: at, Device: s.Device, Taken: small() % 2})
+			case 11:
+				s.Switches.Append(recording.Switch{Time: at, Pause: recording.Pause(small() / 2)})
+			case 12:
+				s.Exact.Append(recording.Exact{
+					Start: at, Duration: n(), Device: s.Device, Kind: recording.ExactKind(small()), Op: s.Ops.ID(recording.Op{Kind: recording.OpKind(small())}), Bits: uint64(n()),
+				})
 			default:
 				s.Flush()
 			}
@@ -63,7 +69,7 @@ func TestAnyRowsGiveAReportThatAddsUp(t *testing.T) {
 		}
 		idle := total(r.Idle, func(i Idle) int64 { return i.TotalNs })
 		for _, d := range r.Devices {
-			if idle -= *d.IdleNs; *d.BusyNs < 0 || *d.IdleNs < 0 || d.UnfinishedNs < 0 {
+			if idle -= *d.IdleNs; *d.BusyNs < 0 || *d.IdleNs < 0 || d.UnfinishedNs < 0 || d.UntracedNs < 0 {
 				t.Fatalf("busy %d, idle %d, unfinished %d", *d.BusyNs, *d.IdleNs, d.UnfinishedNs)
 			}
 		}

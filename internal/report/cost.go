@@ -102,7 +102,10 @@ func (b *builder) describeSplit(d *Device) {
 	}
 	if d.BusyNs != nil && !d.WholeCard {
 		rest := max(*d.EnergyJ-totals.WorkJoules, 0)
-		untraced := min(totals.UntracedJoules+facts.IdleWatts*float64(d.UnfinishedNs+d.UntracedNs)/1e9, max(rest-orZero(totals.HoldingJoules), 0))
+		untraced := totals.UntracedJoules + facts.IdleWatts*float64(d.UnfinishedNs+d.UntracedNs)/1e9
+		if untraced > 0 { // The two share what the work has left.
+			untraced *= min(max(rest-orZero(totals.HoldingJoules), 0)/(untraced+facts.IdleWatts*float64(*d.IdleNs)/1e9), 1)
+		}
 		d.IdleEnergyJ, d.UntracedEnergyJ, d.ExtrapolatedEnergyJ = milli(rest-untraced), milli(untraced), milli(totals.ExtrapolatedJoules)
 		d.IdlePowerW = milli(facts.IdleWatts)
 	}
@@ -117,6 +120,8 @@ func (b *builder) costNotes() (notes []string) {
 			notes = append(notes, fmt.Sprintf("%s: the energy of a MIG instance's card cannot be split.", d.label))
 		case d.CounterSource == counterSources[recording.CountersGPM]:
 			notes = append(notes, fmt.Sprintf("%s: coarse counters cannot be split, so energy is split by the trace alone.", d.label))
+		case b.f.Run.DroppedNs > 0 && d.CounterSource != "none" && d.CounterNs == 0:
+			notes = append(notes, fmt.Sprintf("%s: no burst of counters fell in the part that was kept; keep more, or give --counter-interval.", d.label))
 		case !b.model.Facts(d.id).Sampled && d.EnergyJ != nil:
 			notes = append(notes, fmt.Sprintf("%s: with no counters, energy is split by the trace alone.", d.label))
 		}

@@ -3,13 +3,11 @@ package report
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"math"
 	"slices"
 	"strings"
 
 	"github.com/wattwarp/wattwarp/internal/grid"
-	"github.com/wattwarp/wattwarp/internal/names"
 	"github.com/wattwarp/wattwarp/internal/units"
 	"github.com/wattwarp/wattwarp/recording"
 )
@@ -30,6 +28,8 @@ type Exact struct {
 	Launches uint32              `json:"launches"`
 	Passes   uint32              `json:"passes"`
 	Counters map[string]Estimate `json:"counters"`
+
+	deviceLabel string
 }
 
 var exactKinds = map[recording.ExactKind]string{recording.ExactKernel: "kernel", recording.ExactRange: "range", recording.ExactLaunches: "launches"}
@@ -54,6 +54,7 @@ func (t *tally) describeExact() error {
 			e := Exact{
 				Kind: cmp.Or(exactKinds[row.Kind], "other"), Name: t.text(op.Name), ShortName: t.text(op.Name), Device: t.f.Devices[row.Device].UUID,
 				PID: t.f.Processes[row.Process].PID, StartNs: row.Start - t.f.Run.Start, Launches: row.Launches, Passes: row.Passes, Counters: map[string]Estimate{},
+				deviceLabel: t.deviceLabel(row.Device),
 			}
 			if row.Kind == recording.ExactKernel {
 				k := t.kernel(op.Name)
@@ -66,7 +67,7 @@ func (t *tally) describeExact() error {
 		if !slices.Contains(t.exactMetrics, metric) {
 			t.exactMetrics = append(t.exactMetrics, metric)
 		}
-		t.Exact[len(t.Exact)-1].Counters[metric.name], last = Estimate{Value: value, Low: value, High: value}, *row
+		t.Exact[len(t.Exact)-1].Counters[metric.name], last = exactly(value), *row
 	})
 }
 
@@ -88,25 +89,20 @@ func (s *spread) add(v float64) {
 	s.n, s.sum, s.least, s.most = s.n+1, s.sum+v, min(s.least, v), max(s.most, v)
 }
 
-// alike is the measurements of one name and shape.
+// alike is the measurements of one name and shape, on one device in one process.
 type alike struct {
 	Exact
 	count   int64
 	metrics map[string]*spread
 }
 
-type shapeKey struct {
-	name        string
-	grid, block [3]uint32
-}
-
 // groupExact keeps the order of the first of each.
 func (r *Report) groupExact() (groups []*alike) {
-	index := map[shapeKey]*alike{}
+	index := map[string]*alike{}
 	for _, e := range r.Exact {
-		key := shapeKey{e.Kind + e.Name, orZero(e.Grid), orZero(e.Block)}
+		key := fmt.Sprint(e.PID, e.Device, e.Kind, orZero(e.Grid), orZero(e.Block), e.Name)
 		if e.Kind == exactKinds[recording.ExactLaunches] { // No two are of the same work.
-			key.name += fmt.Sprint(len(groups))
+			key += fmt.Sprint(len(groups))
 		}
 		if index[key] == nil {
 			index[key] = &alike{Exact: e, metrics: map[string]*spread{}}
@@ -122,65 +118,38 @@ func (r *Report) groupExact() (groups []*alike) {
 	return groups
 }
 
-// A launch that was not measured is taken to be within this share of those of its shape that were.
-const unmeasuredError = 0.05
-
-// lendExact gives a kernel that has no sampled counters its exact ones, if each of its shapes was
-// measured. They are exact totals only if every launch was.
+// lendExact gives a kernel that has no sampled counters its exact ones, if every launch was measured.
+// A ratio is their mean, which lies between the least and the most however they are weighted.
 func (t *tally) lendExact() {
-	if len(t.Exact) == 0 {
-		return
-	}
-	measured, launched := map[shapeKey]*alike{}, map[string]map[shapeKey]float64{}
-	for _, g := range t.groupExact() {
-		if g.Grid != nil {
-			measured[shapeKey{g.Name, *g.Grid, *g.Block}] = g
-		}
-	}
-	for id, sum := range t.ops {
-		if op := &t.f.Ops[id]; sum.kernel != nil && sum.count > 0 {
-			name := sum.kernel.Name
-			if launched[name] == nil {
-				launched[name] = map[shapeKey]float64{}
+	measured := map[[2]string]*spread{}
+	for _, e := range t.Exact {
+		for metric, v := range e.Counters {
+			if key := [2]string{e.Name, metric}; e.Grid != nil {
+				measured[key] = cmp.Or(measured[key], new(spread))
+				measured[key].add(v.Value)
 			}
-			launched[name][shapeKey{name, [3]uint32{op.GridX, op.GridY, op.GridZ}, [3]uint32{op.BlockX, op.BlockY, op.BlockZ}}] += float64(sum.count)
 		}
 	}
 	for i := range t.Kernels {
-		k, totals := &t.Kernels[i], map[string]Estimate{}
+		k := &t.Kernels[i]
 		for _, m := range t.exactMetrics {
-			if total, ok := m.over(launched[k.Name], measured); ok {
-				totals[m.name] = total
+			s := measured[[2]string{k.Name, m.name}]
+			if s == nil || k.Disturbed != k.Launches || s.n != float64(k.Launches) || len(k.Counters) > 0 && !k.lent {
+				continue
 			}
-		}
-		if len(k.Counters) == 0 && len(totals) > 0 {
-			k.Counters, k.lent, k.Note = totals, true, ""
+			if k.Counters[m.name], k.lent, k.Note = exactly(s.sum), true, ""; !m.adds() {
+				k.Counters[m.name] = Estimate{Value: s.sum / s.n, Low: s.least, High: s.most}
+			}
 		}
 	}
 }
 
-// over returns a metric's total over so many launches of each shape, or for a ratio its mean.
-func (m exactMetric) over(launched map[shapeKey]float64, measured map[shapeKey]*alike) (total Estimate, ok bool) {
-	var all spread
-	launches := 0.0
-	for _, shape := range slices.SortedFunc(maps.Keys(launched), func(a, b shapeKey) int { return strings.Compare(fmt.Sprint(a), fmt.Sprint(b)) }) {
-		if measured[shape] == nil || measured[shape].metrics[m.name] == nil {
-			return total, false
-		}
-		s, n := measured[shape].metrics[m.name], launched[shape]
-		sum, rest := s.sum*min(n/s.n, 1), max(n-s.n, 0)
-		total.Value += sum + rest*s.sum/s.n
-		total.Low += sum + rest*s.least*(1-unmeasuredError)
-		total.High += sum + rest*s.most*(1+unmeasuredError)
-		all.add(s.least)
-		all.add(s.most)
-		launches += n
+// inFull gives a count all its digits.
+func (m exactMetric) inFull(v float64) string {
+	if m.adds() && m.unit != "ns" && v >= 0 && v < 1e18 {
+		return strings.TrimSpace(units.Count(int64(math.Round(v))) + " " + m.unit)
 	}
-	if !m.adds() && launches > 0 { // However the launches are weighted, it lies among them.
-		total = total.Times(1 / launches)
-		total.Low, total.High = min(total.Low, all.least), max(total.High, all.most)
-	}
-	return total, launches > 0
+	return units.Measure(v, m.unit)
 }
 
 func dimensions(d *[3]uint32) string {
@@ -201,21 +170,24 @@ func (t tabler) exact() {
 	groups := t.groupExact()
 	shown := groups[:min(len(groups), cmp.Or(t.top, map[bool]int{true: overviewExact, false: len(groups)}[t.view == Overview]))]
 	for _, g := range shown {
-		var rows [][]string
+		header, rows := []string{"METRIC", "VALUE"}, [][]string(nil)
 		for _, m := range t.exactMetrics {
 			if s := g.metrics[m.name]; s != nil {
-				rows = append(rows, []string{m.name, units.Measure(s.sum/s.n, m.unit), units.Measure(s.least, m.unit), units.Measure(s.most, m.unit)})
+				if rows = append(rows, []string{m.name, m.inFull(s.sum / s.n), ""}); s.most > s.least {
+					header = []string{"METRIC", "MEAN", "SPREAD"}
+					rows[len(rows)-1][2] = units.Percent(s.most-s.least, math.Abs(s.sum/s.n))
+				}
 			}
-		}
-		header := []string{"METRIC", "MEAN", "LEAST", "MOST"}
-		if g.count == 1 {
-			header = []string{"METRIC", "VALUE"}
 		}
 		for i := range rows {
 			rows[i] = rows[i][:len(header)]
 		}
+		title := g.title() + ", in " + units.Plural(int(g.Passes), "pass", "passes")
+		if slices.ContainsFunc(groups, func(other *alike) bool { return other.PID != g.PID || other.Device != g.Device }) {
+			title += fmt.Sprintf(", on %s in pid %d", g.deviceLabel, g.PID)
+		}
 		t.page.Gap()
-		t.page.Paragraph(grid.Bold, "EXACT: ", names.Printable(g.title())+", in "+units.Plural(int(g.Passes), "pass", "passes"))
+		t.page.Paragraph(grid.Bold, "EXACT: ", title)
 		t.page.Table(header, rows)
 	}
 	if rest := len(groups) - len(shown); rest > 0 {

@@ -29,10 +29,9 @@ type Scaled struct {
 
 // pauses is what a report needs of the time that was not traced.
 type pauses struct {
-	// By process, or nil if there are none.
-	untraced, measuring []timeline.Spans
-	// windowEnds are those of one process's windows. The others' come at the same times.
-	windowEnds []int64
+	// By process, or nil if there are none. The eligible time is that which windows stand for.
+	untraced, measuring, eligible []timeline.Spans
+	windowEnds                    []int64
 }
 
 func (b *builder) readPauses() {
@@ -40,31 +39,35 @@ func (b *builder) readPauses() {
 	if len(all.All) == 0 {
 		return
 	}
-	duty := new(Duty)
+	duty, ends := new(Duty), []int64(nil)
 	for i := range b.f.Processes {
 		id := recording.ProcessID(i)
-		b.untraced, b.measuring = append(b.untraced, all.Of(id)), append(b.measuring, all.Of(id, recording.PauseMeasuring))
 		first, used := all.FirstContext(id)
 		off, life := all.Of(id, recording.PauseOffDuty), timeline.Life(b.f, id).Clip(max(first, b.span.From), b.span.Until)
-		if !used || len(off) == 0 {
-			continue
-		}
-		traced := life.Len() - b.untraced[i].Within(life)
-		duty.TracedNs, duty.WholeNs = duty.TracedNs+traced, duty.WholeNs+traced+off.Within(life)
-		var ends []int64
-		for _, w := range off {
-			if w.From > life.From && w.From < life.Until {
-				ends = append(ends, w.From)
+		traced := all.Of(id).Gaps(life)
+		b.untraced, b.measuring = append(b.untraced, all.Of(id)), append(b.measuring, all.Of(id, recording.PauseMeasuring))
+		if b.eligible = append(b.eligible, timeline.Union(traced, off)); used && len(off) > 0 {
+			duty.TracedNs, duty.WholeNs = duty.TracedNs+traced.Within(life), duty.WholeNs+b.eligible[i].Within(life)
+			for _, w := range traced {
+				ends = append(ends, w.Until)
 			}
 		}
-		if len(ends) > len(b.windowEnds) {
-			b.windowEnds = ends
+	}
+	// The processes have their windows at the same times, and a capture range can cut one up.
+	slices.Sort(ends)
+	for _, end := range slices.Backward(ends) {
+		if n := len(b.windowEnds); n == 0 || b.windowEnds[n-1]-end > windowNs {
+			b.windowEnds = append(b.windowEnds, end)
 		}
 	}
+	slices.Reverse(b.windowEnds)
 	if duty.Windows = int64(len(b.windowEnds)); duty.WholeNs > 0 {
 		b.Duty = duty
 	}
 }
+
+// windowNs is the length of one.
+const windowNs = 50_000_000
 
 // byWindow gathers how unevenly a row's time falls among the windows.
 type byWindow struct {
@@ -95,8 +98,10 @@ const (
 	betweenWindows = 0.03
 )
 
-// scale returns nil unless there were windows.
-func (t *tally) scale(w byWindow, count float64, ns int64, joules *Estimate) *Scaled {
+func exactly(v float64) Estimate { return Estimate{Value: v, Low: v, High: v} }
+
+// scale returns nil unless there were windows. The disturbed launches are taken to be like the rest.
+func (t *tally) scale(w byWindow, count, disturbed, ns int64, joules *Estimate) *Scaled {
 	if t.Duty == nil || t.Duty.TracedNs == 0 {
 		return nil
 	}
@@ -110,10 +115,10 @@ func (t *tally) scale(w byWindow, count float64, ns int64, joules *Estimate) *Sc
 	scaled := func(e Estimate) Estimate {
 		return significant(Estimate{Value: e.Value * factor, Low: e.Low * max(factor*(1-margin), 1), High: e.High * factor * (1 + margin) / (1 - slowed)})
 	}
-	exactly := func(v float64) Estimate { return Estimate{Value: v, Low: v, High: v} }
-	s := &Scaled{Count: scaled(exactly(count)), GPUNs: scaled(exactly(float64(ns)))}
+	timed := float64(max(count, 1)) / float64(max(count-disturbed, 1))
+	s := &Scaled{Count: scaled(exactly(float64(count))), GPUNs: scaled(exactly(float64(ns) * timed))}
 	if joules != nil {
-		s.EnergyJ = new(scaled(*joules))
+		s.EnergyJ = new(scaled(joules.Times(timed)))
 	}
 	return s
 }
@@ -121,19 +126,17 @@ func (t *tally) scale(w byWindow, count float64, ns int64, joules *Estimate) *Sc
 // describePauses needs the devices to have been described.
 func (t *tally) describePauses() {
 	if n := t.disturbed; n > 0 {
-		t.pauseNotes = append(t.pauseNotes, units.Plural(n, "launch was", "launches were")+" replayed or otherwise disturbed: counted, but left out of every duration and of the energy.")
-	}
-	switch {
-	case t.Duty != nil && t.Duty.TracedNs == 0:
-		t.warn("no window of --duty fell in the %s for which a GPU was in use; run for longer, or raise the duty", units.Duration(t.Duty.WholeNs))
-	case t.Duty != nil:
-		t.scope = append(t.scope, fmt.Sprintf("the work in %s, which are %s of the time", units.Plural(t.Duty.Windows, "window", "windows"), share(t.Duty.TracedNs, t.Duty.WholeNs)))
-	case len(t.Exact) == 0 && t.asked == timeline.Everything && !slices.ContainsFunc(t.launches, func(n int64) bool { return n > 0 }):
-		for _, p := range timeline.ReadPauses(t.f).All {
-			if p.Reason == recording.PauseUncaptured {
-				t.warn("no kernel was traced: the program launched none inside --capture-range, or after cudaProfilerStart for --capture-api; check the range's name")
-			}
+		why := "spoiled as tracing stopped"
+		if len(t.Exact) > 0 {
+			why = "replayed"
 		}
+		t.pauseNotes = append(t.pauseNotes, fmt.Sprintf("%s %s: counted, but left out of every duration and of the energy.", units.Plural(n, "launch was", "launches were"), why))
+	}
+	if slices.ContainsFunc(t.Exact, func(e Exact) bool { return e.Grid == nil }) {
+		t.pauseNotes = append(t.pauseNotes, "Launches that were measured as a range were not traced, and are not among these.")
+	}
+	if t.Duty != nil {
+		t.scope = append(t.scope, fmt.Sprintf("the work in %s, which cover %s of the time", units.Plural(t.Duty.Windows, "window", "windows"), share(t.Duty.TracedNs, t.Duty.WholeNs)))
 	}
 }
 

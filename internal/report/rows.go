@@ -56,7 +56,7 @@ func (t *tally) finishKernels() {
 		if k.Launches+k.Unfinished > 0 || !k.account.Empty() {
 			k.Untimed, k.Durations = k.Launches-k.durations.count(), k.durations.durations()
 			k.Cost, k.CounterNs = t.cost(&k.account, k.account.Ns()), k.account.SampledNs()
-			k.Scaled = t.scale(k.windows, float64(k.Launches), k.TotalNs, k.EnergyJ)
+			k.Scaled = t.scale(k.windows, k.Launches, k.Disturbed, k.TotalNs, k.EnergyJ)
 			t.Kernels = append(t.Kernels, k.Kernel)
 		}
 	}
@@ -68,7 +68,7 @@ func (t *tally) finishGraphs() {
 	for key, g := range t.graphs {
 		row := Graph{PID: t.f.Processes[key.process].PID, ID: key.graph, Launches: g.launches, Durations: g.durations.durations()}
 		row.Cost = t.cost(&g.account, g.account.Ns())
-		row.Scaled = t.scale(g.windows, float64(row.Launches), row.TotalNs, row.EnergyJ)
+		row.Scaled = t.scale(g.windows, row.Launches, 0, row.TotalNs, row.EnergyJ)
 		t.Graphs = append(t.Graphs, row)
 	}
 	longestFirst(t.Graphs, func(g Graph) (int64, string) { return g.TotalNs, fmt.Sprint(g.PID, g.ID) })
@@ -85,13 +85,16 @@ func (t *tally) finishLabels() {
 		}
 		if (sum.ranges > 0 || sum.busyUntil != nil) && t.keepsLabel(timeline.LabelID(id)) {
 			r := Range{Name: name, Domain: domain, Count: sum.ranges, HostNs: sum.hostNs, Cost: t.cost(t.ledger.Range(timeline.LabelID(id)), sum.gpuNs)}
-			if r.times = sum.times(); r.EnergyJ != nil && r.times > 0 {
-				// Work runs later than its range, so an edge does not cut the two alike.
-				each, cut := r.each(*r.EnergyJ), (float64(sum.crossing)/2+min(sum.untraced, r.times/2))/r.times
-				r.EnergyEachJ = new(significant(Estimate{Value: each.Value, Low: each.Low / (1 + cut), High: each.High * (1 + cut)}))
+			var doubt float64
+			if r.times, doubt = sum.times(t.Duty); traced {
+				r.GPUNs = new(sum.gpuNs)
+				if r.Scaled = t.scale(sum.windows, sum.kernels, sum.disturbed, sum.gpuNs, r.EnergyJ); r.Scaled != nil {
+					r.Scaled.Count, doubt = exactly(float64(sum.onDuty)), doubt+min(r.Scaled.GPUNs.Margin(), 10)
+				}
 			}
-			if traced {
-				r.GPUNs, r.Scaled = new(sum.gpuNs), t.scale(sum.windows, r.times, sum.gpuNs, r.EnergyJ)
+			if r.EnergyJ != nil && r.times > 0 {
+				each := r.each(*r.EnergyJ)
+				r.EnergyEachJ = new(significant(Estimate{Value: each.Value, Low: each.Low / (1 + doubt), High: each.High * (1 + doubt)}))
 			}
 			if traced && sum.graphs == 0 {
 				r.Kernels = new(sum.kernels)

@@ -275,6 +275,9 @@ func (t tabler) ranges() {
 		each := dash
 		if r.GPUNs != nil && r.times > 0 {
 			each = units.Duration(int64(float64(*r.GPUNs) / r.times))
+			if r.Scaled != nil {
+				each = "~" + each
+			}
 		}
 		return []string{
 			labelText(r.Domain, r.Name), units.Count(r.Count), show(r.Kernels, units.Count),

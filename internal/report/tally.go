@@ -69,24 +69,33 @@ type graphSum struct {
 type labelSum struct {
 	ranges, hostNs, kernels, graphs, gpuNs int64
 	marks, firstMark                       int64
-	// So many of the ranges cross an edge of the window, with so much time inside it.
-	crossing, crossingNs int64
-	// untraced sums the shares of the others in which tracing was off.
-	untraced  float64
-	disturbed bool
-	windows   byWindow
+	// So many of the ranges cross an edge of the window or of the time that is traced, with so much
+	// time inside it. The paused are those that cross only the second.
+	crossing, crossingNs, paused int64
+	// onDuty counts those that --duty could have traced, and disturbed the launches that were.
+	onDuty, disturbed int64
+	windows           byWindow
 	// busyUntil is the end, by device, of the work counted so far.
 	busyUntil []int64
 }
 
-// times counts the ranges that cross an edge by their share of a whole one. It is 0 if there is none,
-// or if some of their work has no times.
-func (s *labelSum) times() float64 {
-	if s.disturbed {
-		return 0
+// times returns how many whole ranges the work that was timed amounts to, and the share by which that
+// may be off. It is 0 if there is no telling.
+func (s *labelSum) times(duty *Duty) (times, doubt float64) {
+	whole := float64(s.ranges - s.crossing)
+	switch {
+	case duty != nil:
+		times = float64(s.onDuty) * float64(duty.TracedNs) / float64(duty.WholeNs)
+	case whole > 0: // Work runs later than its range, so an edge does not cut the two alike.
+		times = whole + min(whole*float64(s.crossingNs)/float64(max(s.hostNs-s.crossingNs, 1)), float64(s.crossing))
+		doubt = float64(s.crossing) / 2 / times
+	case s.paused == s.crossing: // Each has the part of it that was traced, as around a capture range.
+		times = float64(s.paused)
 	}
-	whole := float64(s.ranges-s.crossing) - s.untraced
-	return whole + min(whole*float64(s.crossingNs)/float64(max(s.hostNs-s.crossingNs, 1)), float64(s.crossing))
+	if untimed := float64(s.disturbed) / float64(max(s.kernels, 1)); untimed < 0.25 {
+		return times * (1 - untimed), doubt + untimed
+	}
+	return 0, 0
 }
 
 type callSum struct {
@@ -217,7 +226,9 @@ func (t *tally) Work(w *recording.Work, launch *timeline.Launch) {
 		} else if op.Kind == recording.OpGraph {
 			label.graphs++
 		}
-		label.disturbed = label.disturbed || w.Timing == recording.TimingDisturbed && t.Duty == nil
+		if w.Timing == recording.TimingDisturbed {
+			label.disturbed++
+		}
 		label.windows.add(window, w.Duration)
 		if until := grown(&label.busyUntil, device); isTimed(w) && end > *until {
 			label.gpuNs += t.asked.Clip(max(w.Start, *until), end).Len()
@@ -297,20 +308,22 @@ func (t *tally) Overhead(o *recording.Overhead) {
 }
 
 func (t *tally) Range(r timeline.Range) {
-	within := t.asked.Clip(r.Start, r.End)
-	inside, untraced := within.Len(), int64(0)
+	within, sum := t.asked.Clip(r.Start, r.End), grown(&t.labels, r.Label)
+	inside, process := within.Len(), t.f.Threads[r.Thread].Process
 	if t.untraced != nil {
-		spans := t.untraced[t.f.Threads[r.Thread].Process]
-		if untraced = spans.Within(within); untraced >= inside && spans.Touch(timeline.Window{From: within.From, Until: within.Until + 1}) {
+		if t.eligible[process].Touch(timeline.Window{From: within.From, Until: within.Until + 1}) {
+			sum.onDuty++
+		}
+		if inside -= t.untraced[process].Within(within); inside == 0 && t.untraced[process].Touch(timeline.Window{From: within.From, Until: within.Until + 1}) {
 			return
 		}
 	}
-	sum := grown(&t.labels, r.Label)
-	sum.ranges++
-	if sum.hostNs += inside - untraced; r.Start < t.asked.From || r.End >= t.asked.Until {
-		sum.crossing, sum.crossingNs = sum.crossing+1, sum.crossingNs+inside-untraced
-	} else if untraced > 0 {
-		sum.untraced += float64(untraced) / float64(inside)
+	sum.ranges, sum.hostNs = sum.ranges+1, sum.hostNs+inside
+	atEdge := r.Start < t.asked.From || r.End >= t.asked.Until
+	if paused := inside < within.Len(); atEdge || paused {
+		if sum.crossing, sum.crossingNs = sum.crossing+1, sum.crossingNs+inside; !atEdge {
+			sum.paused++
+		}
 	}
 }
 

@@ -183,7 +183,9 @@ func (t *Timeline) visitLastGaps() {
 		if !ok {
 			continue
 		}
-		if d.lastScope == nil {
+		if !t.f.Run.Finished { // Work is written when it ends.
+			t.gap.Shares = append(t.gap.Shares[:0], Share{Cause{Kind: CauseUntraced}, t.gap.Len()})
+		} else if d.lastScope == nil {
 			t.gap.add(Cause{Kind: CauseHost}, rest.Len())
 		} else {
 			// A worker that launched last is not what keeps the process going.

@@ -57,3 +57,13 @@ func (s Spans) FirstIn(w Window) int64 {
 	}
 	return w.Until
 }
+
+// Gaps returns the parts of the window that they do not cover.
+func (s Spans) Gaps(w Window) (gaps Spans) {
+	for _, covered := range s {
+		gaps.Extend(w.Clip(w.From, covered.From))
+		w.From = max(w.From, covered.Until)
+	}
+	gaps.Extend(w)
+	return gaps
+}

@@ -3,11 +3,13 @@
 package gpu
 
 import (
+	"context"
 	"flag"
 	"fmt"
 	"math"
 	"os"
 	"os/exec"
+	"regexp"
 	"slices"
 	"syscall"
 	"testing"
@@ -61,9 +63,14 @@ func cycle(t *testing.T, name string, times int, command []string, measure ...st
 	job := start(t, underWattwarp(file, command, "--paused"))
 	ctl := func(args ...string) { start(t, bin("wattwarp", append([]string{"ctl"}, args...)...)).exits(0) }
 	// A measurement succeeds once the program is at work.
-	for deadline := time.Now().Add(time.Minute); exec.Command(bin("wattwarp")[0], "ctl", "profile", "--as-range", "--count", "300").Run() != nil; time.Sleep(200 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatal("the job could not be measured")
+	ctx, cancel := context.WithTimeout(context.Background(), 40*time.Second)
+	defer cancel()
+	for ; ; time.Sleep(200 * time.Millisecond) {
+		said, err := exec.CommandContext(ctx, bin("wattwarp")[0], "ctl", "profile", "--count", "5", "--skip", "300", "--as-range").CombinedOutput()
+		if err == nil {
+			break
+		} else if !regexp.MustCompile("of yours|no process of").Match(said) {
+			t.Fatalf("the job could not be measured: %s", said)
 		}
 	}
 	pid := reportOf(t, file).Processes[0].PID
@@ -83,6 +90,7 @@ func cycle(t *testing.T, name string, times int, command []string, measure ...st
 	t.Logf("%d cycles took %s; MiB after each: %.0f", times, time.Since(began), mib)
 	between(t, "MiB gained in the second half", slices.Max(mib[times/2:])-slices.Max(mib[:times/2]), -64, 8)
 	equal(t, "the program is alive", syscall.Kill(pid, 0), nil)
+	time.Sleep(400 * time.Millisecond) // The agent hands over the last records.
 	program, err := os.FindProcess(pid)
 	must(t, err)
 	must(t, program.Signal(syscall.SIGTERM))

@@ -19,7 +19,8 @@ var profiled = flag.Int("profiled", 2000, "how many kernels of gpt.py train are 
 const (
 	executed, readBytes = "sm__inst_executed.sum", "dram__bytes_read.sum"
 	severalPasses       = executed + "," + readBytes + ",lts__t_sector_hit_rate.pct,smsp__warps_issue_stalled_barrier.sum,smsp__warps_issue_stalled_wait.sum," +
-		"smsp__warps_issue_stalled_long_scoreboard.sum,smsp__warps_issue_stalled_not_selected.sum,smsp__warps_issue_stalled_math_pipe_throttle.sum"
+		"smsp__warps_issue_stalled_long_scoreboard.sum,smsp__warps_issue_stalled_not_selected.sum,smsp__warps_issue_stalled_math_pipe_throttle.sum," +
+		"smsp__warps_issue_stalled_short_scoreboard.sum,smsp__warps_issue_stalled_mio_throttle.sum"
 )
 
 func underProfile(file string, command []string, flags ...string) []string {
@@ -63,8 +64,8 @@ func TestProfileMatchesNsightCompute(t *testing.T) {
 	equal(t, "the row's total", r.kernel("fma_chain").Counters[executed].Low, 4*want["fma_chain "+executed])
 
 	// Each phase is four launches.
-	start(t, underProfile(file, bin("truth", slices.Repeat([]string{"copy+fma:0"}, 20)...), "-e", severalPasses, "--range", "copy+fma:0")).exits(0)
-	whole := reportOf(t, file).whole().Exact[0]
+	start(t, underProfile(file, bin("truth", slices.Repeat([]string{"copy+fma:0"}, 20)...), "-e", severalPasses, "--range", "copy+fma:0", "--count", "2")).exits(0)
+	whole := reportOf(t, file).whole().Exact[1]
 	equal(t, "a range's instructions", whole.Counters[executed].Value, 4*(want["stream_copy "+executed]+want["fma_chain "+executed]))
 	contains(t, start(t, underProfile(file, bin("truth", "copy+fma:0"), "-e", severalPasses, "--range", "copy+fma:0")).exits(125).output.String(), "had only 1")
 	part := reportOf(t, file).Exact[0]

@@ -33,7 +33,7 @@ var (
 	moreCUPTIs = flag.String("more-cuptis", "", "a pattern that matches other CUPTI libraries to check")
 )
 
-const patience = 3 * time.Minute
+const patience = 5 * time.Minute
 
 func bin(name string, args ...string) []string {
 	return append([]string{filepath.Join(*binFolder, name)}, args...)

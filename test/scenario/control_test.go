@@ -101,13 +101,18 @@ func TestTheProgramSaysWhenToTrace(t *testing.T) {
 	} {
 		t.Run(flags, func(t *testing.T) {
 			h := newHost(t)
-			r := h.trace("repeat 2 "+script+" push other kernel out 2 1000 pop done sync", strings.Fields(flags)...).clean()
+			r := h.trace("device 0 repeat 2 push around "+script+" push other kernel out 2 1000 pop sync pop done", strings.Fields(flags)...).clean()
 			equal(t, "kernels", fmt.Sprint(r.kernelNames(), " ", r.Kernels[0].TotalNs), "in×6 6000000")
+			around := r.nvtx("around")
+			between(t, "the energy of each range around, over that of all", around.EnergyEachJ.Value/around.EnergyJ.Value, 0.499, 0.501)
 			equal(t, "a range outside", strings.Contains(fmt.Sprint(r.Ranges), "other"), false)
 		})
 	}
 	t.Run("never", func(t *testing.T) {
-		newHost(t).trace("kernel out 2 1000 sync", "--capture-range", "typo").warns("no kernel was traced", "check the range's name")
+		h := newHost(t)
+		for flags, why := range map[string]string{"--capture-range typo": `in a range named "typo"`, "--delay 1h": "within --delay 1h", "--paused": "no `wattwarp ctl start`"} {
+			h.record(app("kernel out 2 1000 sync"), strings.Fields(flags+" -q --no-counters")...).exits(0).says("nothing was traced", why)
+		}
 	})
 	t.Run("an overwritten end", func(t *testing.T) {
 		k := newHost(t).trace("profiler 1 graph node 1 3 1000 profiler 0 stream 1 graph node 1 1 5000000 sync", "--capture-api", "--no-counters").clean().kernel("node")
@@ -145,6 +150,7 @@ func TestDuty(t *testing.T) {
 	between(t, "the scaled count, over the traced and its factor", k.Scaled.Count.Value/float64(k.Launches)/(float64(r.Duty.WholeNs)/float64(r.Duty.TracedNs)), 0.999, 1.001)
 	between(t, "busy, idle and untraced", *d.BusyNs+*d.IdleNs+d.UntracedNs, r.WallNs, r.WallNs)
 	between(t, "untraced, with all the launches that were not", d.UntracedNs, (998-k.Launches)*1e6-r.Duty.Windows*2e6, r.WallNs)
+	between(t, "steps, all of which are known", r.nvtx("step").Scaled.Count.Value, 499, 500)
 	equal(t, "counters", d.CounterSource, "none")
 	for _, line := range strings.Split(p.stderr.String(), "\n")[1:] {
 		between(t, "the width of "+line, int64(len([]rune(line))), 0, 80)
@@ -188,6 +194,17 @@ func TestAFlightRecorder(t *testing.T) {
 	}
 	files, _ := os.ReadDir(h.dir)
 	equal(t, "files", len(files), 3)
+}
+
+func TestASnapshotOfAHang(t *testing.T) {
+	h := newHost(t)
+	p := h.startRecord(app("kernel tick 5 1000 sync kernel hang 1 600000000000 sleep 500"+at("a")+"_exit 0"), "--no-counters").reaches("a")
+	h.ctl("snapshot", "-o", "now.ww").exits(0)
+	r := h.reportOf("now.ww").launches("tick", 5).warns("1 launch was still queued or running when the snapshot was taken: hang")
+	between(t, "its time", r.Devices[0].UnfinishedNs, 500e6, r.WallNs)
+	live := h.report().warns("still running")
+	between(t, "the same time in the job's own file", live.Devices[0].UntracedNs, 500e6, live.WallNs)
+	p.past("a").wait().exits(0)
 }
 
 // measuring starts ctl profile, and returns once the job's agent has the order.

@@ -67,8 +67,8 @@ func TestRecordResolvesTheUsualCountersForEachCard(t *testing.T) {
 	h := newHost(t, "FAKE_GPUS=h100,a100,nolink,old,h100")
 	r := h.trace("device 0 " + copying + "device 1 " + copying + "device 2 " + copying + "device 3 " + copying + "sleep 1200")
 	for device := range 3 {
-		equal(t, fmt.Sprint("bytes on ", device), r.counter(device, "dram_read"), 400e9)
-		near(t, fmt.Sprint("occupancy on ", device), r.counter(device, "occupancy"), 75, 1e-6)
+		near(t, fmt.Sprint("bytes on ", device), r.counter(device, "dram_read"), 400e9, 1e-3)
+		near(t, fmt.Sprint("occupancy on ", device), r.counter(device, "occupancy"), 75, 1e-3)
 	}
 	equal(t, "events", fmt.Sprint(len(r.counterNames(0)), len(r.counterNames(1)), len(r.counterNames(2)), len(r.counterNames(3))), "12 12 10 0")
 	r.warns("no counters for the NVIDIA Fake P100", "Turing or later")

@@ -46,7 +46,7 @@ func measured(all []report.Exact) string {
 func TestEachKernelIsMeasuredExactly(t *testing.T) {
 	h := newHost(t)
 	h.profile("push step wide fma_chain 7 1000 kernel stream_copy 40 2000 pop capture 2 sync say unharmed", "-e", threePasses).exits(0).prints("unharmed").
-		says("EXACT: fma_chain, 7 blocks of 32: 1 launch, in 3 passes", "stream_copy, 4 blocks of 32: 40 launches", "41 launches were replayed")
+		says("EXACT: fma_chain, 7 blocks of 32: 1 launch, in 3 passes", "stream_copy, 4 blocks of 32: 40 launches", "41 launches were replayed", "80,000 inst")
 	r := h.report().clean().launches("stream_copy", 40)
 	equal(t, "measured", measured(r.Exact), "fma_chain=1000000"+strings.Repeat(" stream_copy=80000", 40))
 	equal(t, "shape", fmt.Sprint(*r.Exact[0].Grid, *r.Exact[0].Block, r.Exact[1].Counters["dram_read"]), "[7 1 1] [32 1 1] {4e+06 4e+06 4e+06}")
@@ -70,15 +70,11 @@ func TestChoosingKernels(t *testing.T) {
 	equal(t, "calls", h.profilerCalls(0), "enable start _Z9fma_chainPf stop start _Z9fma_chainPf stop start fma_chain stop disable")
 	equal(t, "names", fmt.Sprint(r.Exact[0].Name, r.Exact[2].Counters["instructions"].Value), "fma_chain(float*)1e+06")
 	equal(t, "a kernel that was left alone", *r.kernel("other").MeanNs, 1000)
-	equal(t, "no total, since the graph's shape was not measured", len(r.kernel("fma_chain").Counters), 0)
-	if e := r.kernel("fma_chain(float*)").Counters; len(e) != 2 {
-		t.Error(e)
-	}
+	equal(t, "totals from some of the launches", len(r.kernel("fma_chain(float*)").Counters), 0)
 
 	h.profile("kernel ncclDevKernel 1 1000 kernel fma_chain 9 1000 sync", "-e", instructions, "--collectives", "--count", "4").exits(0)
 	r = h.report().clean()
 	equal(t, "with collectives", measured(r.Exact), "ncclDevKernel=0"+strings.Repeat(" fma_chain=1000000", 3))
-	equal(t, "a total from some launches", r.kernel("fma_chain").Counters[instructions], report.Estimate{Value: 9e6, Low: 8.7e6, High: 9.3e6})
 }
 
 func TestARangesOccurrencesAreItsPasses(t *testing.T) {
@@ -92,6 +88,9 @@ func TestARangesOccurrencesAreItsPasses(t *testing.T) {
 			equal(t, "calls", h.profilerCalls(0), "enable "+strings.Repeat("start push fma_chain fma_chain stream_copy fma_chain fma_chain pop stop ", 6)+"disable")
 		})
 	}
+	t.Run("killed", func(t *testing.T) {
+		newHost(t).profile("push train kernel fma_chain 1 1000 pop raise 9", "-e", threePasses, "--range", "train").exits(137).says("the measurement of fakeapp on GPU 0 was cut off")
+	})
 	t.Run("too few", func(t *testing.T) {
 		h := newHost(t)
 		h.profile("start train kernel fma_chain 1 1000 end start train kernel fma_chain 2 1000 end sync", "-e", threePasses, "--range", "train").exits(125).
@@ -105,16 +104,22 @@ func TestEachDeviceIsMeasuredOnOneContext(t *testing.T) {
 	h := newHost(t, "FAKE_GPUS=h100,h100,a100")
 	each := "kernel fma_chain 1 1000 context 1 kernel stream_copy 1 1000 context 0 kernel one_warp 1 4000 "
 	h.profile("thread device 0 "+each+"done thread device 1 "+each+"done thread device 2 "+each+"reset kernel fma_chain 1 1 done join", "-e", instructions, "--device", "0,2").exits(0)
-	for card, want := range []string{"enable start fma_chain stop start one_warp stop", "", "enable start fma_chain stop start one_warp stop disable"} {
+	for card, want := range []string{"enable start fma_chain stop start one_warp stop disable", "", "enable start fma_chain stop start one_warp stop disable enable start fma_chain stop disable"} {
 		equal(t, fmt.Sprint("card ", card), h.profilerCalls(card), want)
 	}
-	equal(t, "measurements", len(h.report().Exact), 4)
+	equal(t, "measurements", len(h.report().Exact), 5)
 }
 
 func TestThreadsOnOneContextAreKeptApart(t *testing.T) {
 	h := newHost(t)
 	h.profile("device 0 thread kernel stream_copy 400 1000 done thread kernel fma_chain 20 1000 done thread graph one_warp 2 200 100 done join sync", "-e", instructions, "--kernel", "fma").exits(0)
 	equal(t, "measured", measured(h.report().Exact), strings.TrimSpace(strings.Repeat("fma_chain=1000000 ", 20)))
+}
+
+func TestNothingStartsOrStopsDuringAnotherThreadsCapture(t *testing.T) {
+	h := newHost(t)
+	h.profile("push r kernel one_warp 1 4 capturing 1 pop thread push r kernel stream_copy 1 9 pop done join capturing 0 push r kernel fma_chain 1 9 pop", "-e", instructions, "--range", "r", "--skip", "1").exits(0)
+	equal(t, "calls", h.profilerCalls(0), "enable start push fma_chain pop stop disable")
 }
 
 func TestWhatCannotBeMeasured(t *testing.T) {

@@ -126,12 +126,12 @@ void ww_steer_replaying(int change, uint32_t correlation);
 void ww_range_opens(const char *domain, const char *name, uint64_t key);
 void ww_range_closed(uint64_t key);
 
-// ranges.c: CUPTI's range profiler on one context. After an error, the other calls do nothing.
+// ranges.c: CUPTI's range profiler on one context. After an error, the calls only end what was begun.
 struct ww_profiler {
   void *context, *object;
   uint8_t *setup, *image;
   size_t image_bytes;
-  bool user_range;
+  bool user_range, started, pushed;
   int error;
   const char *failed; // the function
 };
@@ -148,7 +148,10 @@ void ww_measure_follow(void); // on the agent's thread
 void ww_measure_launch(const struct nv_api_call *call);
 void ww_measure_range(bool open);
 void ww_measure_context_ends(uint32_t ordinal, void *context);
-void ww_measure_exit(void);
+void ww_measure_exit(void); // on the agent's thread
+
+// inject.c
+void ww_wind_up_at_exit(void); // has ww_measure_exit run before the exit handlers registered so far
 
 // buffers.c: the buffers that CUPTI fills.
 #define WW_INCOMPLETE 0x80000000u // in the kind of a record that CUPTI still holds; see peek.c

@@ -13,7 +13,7 @@
 
 static bool tracing;
 static pid_t owner;
-static _Atomic uint32_t exiting, stopped;
+static _Atomic uint32_t winding_up, wound_up, exiting, stopped;
 
 // Returns once the word has been rung, or at the deadline.
 static void await(_Atomic uint32_t *word, uint32_t was, uint64_t deadline) {
@@ -34,13 +34,15 @@ static void *collect(void *unused) {
     uint32_t rung = w->bell;
     if (tracing) ww_steer(), ww_measure_follow();
     w->obeyed = rung;
-    if (!exiting) await(&w->bell, rung, ww_now() + TICK_NS);
+    if (!exiting && winding_up == wound_up) await(&w->bell, rung, ww_now() + TICK_NS);
     if (!ww_collector_alive()) break;
-    if ((last = exiting) && tracing) ww_measure_exit();
+    if (winding_up != wound_up) ww_measure_exit(), ring(&wound_up);
+    last = exiting;
     if (tracing) ww_steer(), ww_flush(last);
     else ww_poll_contexts();
     if (last) ww_shared->finished = 1;
   }
+  ring(&wound_up);
   ring(&stopped);
   return unused;
 }
@@ -54,6 +56,15 @@ static void at_exit(void) {
   ring(&ww_shared->wishes.bell);
   await(&stopped, 0, ww_now() + EXIT_PATIENCE_NS);
 }
+
+static void wind_up(void) {
+  if (getpid() != owner) return;
+  winding_up = 1;
+  ring(&ww_shared->wishes.bell);
+  await(&wound_up, 0, ww_now() + EXIT_PATIENCE_NS);
+}
+
+void ww_wind_up_at_exit(void) { atexit(wind_up); }
 
 static void start_thread(void) {
   // The thread inherits this mask, so none of the program's signals lands on it.

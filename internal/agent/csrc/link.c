@@ -95,6 +95,7 @@ bool ww_tell(struct ww_message *m, const struct iovec *parts, int count, struct 
   bool ok = !broken && send_all((const uint8_t *)m, sizeof *m);
   for (int i = 0; ok && i < count; i++) ok = send_all(parts[i].iov_base, parts[i].iov_len);
   if (ok && answer) ok = receive(answer, NULL) && (!answer->bytes || ((got = malloc(answer->bytes)) && receive_all(got, answer->bytes)));
+  if (!ok && !broken && fd_is_ours()) shutdown(fd, SHUT_WR); // That tells the collector.
   broken = !ok;
   pthread_mutex_unlock(&talking);
   if (ok && bytes) *bytes = got;

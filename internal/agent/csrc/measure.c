@@ -7,7 +7,7 @@
 
 #include <stdio.h>
 
-#define LAUNCHES "cuLaunchKernel\ncuLaunchCooperativeKernel\ncuGraphLaunch\n"
+#define LAUNCHES "cuLaunchKernel\ncuLaunchCooperativeKernel\ncuGraphLaunch\ncuStreamBeginCapture\ncuStreamEndCapture\n"
 #define PER_THREAD_STREAM ((void *)2)
 
 struct job {
@@ -15,7 +15,10 @@ struct job {
   uint32_t order, kind;
   uint64_t skip, count, seen, done;
   bool over; // nothing more is to be done for this order
-  struct ww_profiler profiler; // open if it has a context
+  _Atomic(void *) context; // while the profiler is open
+  struct ww_profiler profiler;
+  // Starting and stopping wait for the GPU, which would spoil any graph that is being captured.
+  _Atomic int captures;
 
   bool counting;       // the profiler is started
   uint64_t occurrence; // the named range's latest that had a launch here
@@ -28,7 +31,7 @@ static _Atomic int open_jobs;
 static _Atomic uint64_t occurrences; // twice their number, less 1 while one is open
 
 // A launch that has been let in must get its second callback, to let go of its job.
-static _Atomic bool armed;
+static _Atomic bool armed, ending;
 static _Atomic int let_in;
 static __thread int depth;
 static __thread struct job *held;
@@ -37,7 +40,9 @@ void ww_measure_follow(void) {
   static bool watching;
   bool wanted = ww_shared->wishes.order || open_jobs;
   armed = wanted;
-  if (wanted != watching && (wanted || !let_in)) ww_cupti_watch(LAUNCHES, watching = wanted);
+  if (wanted == watching || (!wanted && let_in)) return;
+  for (int i = 0; i < WW_MAX_DEVICES; i++) jobs[i].captures = 0;
+  ww_cupti_watch(LAUNCHES, watching = wanted);
 }
 
 static struct ww_message message(const struct job *j, uint32_t type) { return (struct ww_message){.type = type, .value = (uint32_t)(j - jobs)}; }
@@ -79,26 +84,29 @@ static void end_pass(struct job *j) {
 }
 
 static void finish(struct job *j) {
-  j->over = true;
-  if (!j->profiler.context) return;
+  if (!j->context) return;
   if (j->counting) end_pass(j);
   if (j->m.passes) ship(j, "", false);
   ww_profiler_close(&j->profiler);
+  j->context = NULL;
   open_jobs--;
+  j->over |= j->profiler.error != 0;
   struct ww_message m = message(j, WW_ENDED);
   if ((m.code = j->profiler.error)) snprintf(m.text, sizeof m.text, "%s", j->profiler.failed);
   ww_tell(&m, NULL, 0, NULL, NULL);
 }
 
 static void settle(struct job *j) {
-  if (j->over || j->profiler.error) finish(j);
+  if (j->counting && j->kind == WW_NAMED_RANGE && occurrences != j->occurrence && !j->captures) end_pass(j);
+  if ((j->over && !j->captures) || j->profiler.error) finish(j);
 }
 
 static bool set_up(struct job *j, void *context) {
-  if (j->profiler.context) return true;
+  if (j->context) return true;
   struct ww_message m = message(j, WW_SETUP), answer;
   uint8_t *setup = NULL;
   if (!ww_tell(&m, NULL, 0, &answer, &setup) || !setup) return j->over = true, false;
+  j->context = context;
   open_jobs++;
   ww_profiler_open(&j->profiler, context, j->kind != WW_EACH_KERNEL, setup, answer.value, answer.bytes);
   return !j->profiler.error;
@@ -141,7 +149,7 @@ static const struct nv_launch_config *config_of(const struct nv_api_call *call) 
 
 static void take_order(struct job *j) {
   const struct ww_wishes *w = &ww_shared->wishes;
-  uint32_t order = ww_connected() ? w->order : 0;
+  uint32_t order = ww_connected() && !ending ? w->order : 0;
   if (order == j->order) return;
   finish(j);
   j->order = order, j->kind = w->kind, j->skip = w->skip, j->count = w->count;
@@ -150,10 +158,11 @@ static void take_order(struct job *j) {
 
 static void before_launch(struct job *j, const struct nv_api_call *call) {
   const struct nv_launch_config *config = config_of(call);
-  // Such a launch runs nothing, and the profiler's own work would spoil the capture.
-  if (config && ww_capturing(!config->stream && strstr(call->function, "_ptsz") ? PER_THREAD_STREAM : config->stream)) return;
+  // A capture may have begun before the callbacks did.
+  if (j->captures || (config && ww_capturing(!config->stream && strstr(call->function, "_ptsz") ? PER_THREAD_STREAM : config->stream))) return;
   take_order(j);
-  if (j->over || !j->order || (j->profiler.context && j->profiler.context != call->context)) return;
+  settle(j);
+  if (j->over || !j->order || (j->context && j->context != call->context)) return;
   uint64_t occurrence = occurrences;
   if (j->kind == WW_EACH_KERNEL) {
     if (chosen(j, config ? symbol_of(call) : "") && config && j->seen++ >= j->skip) begin_kernel(j, call, config);
@@ -168,61 +177,72 @@ static void before_launch(struct job *j, const struct nv_api_call *call) {
 
 static void after_launch(struct job *j, const struct nv_api_call *call) {
   if (j->counting && j->kind == WW_EACH_KERNEL) end_kernel(j, call);
-  else if (j->counting && j->kind == WW_NEXT_KERNELS && j->launches == j->count) end_pass(j);
+  else if (j->counting && j->kind == WW_NEXT_KERNELS && j->launches == j->count && !j->captures) end_pass(j);
   settle(j);
 }
 
-void ww_measure_launch(const struct nv_api_call *call) {
+static struct job *job_of(const struct nv_api_call *call) {
   uint32_t ordinal;
+  return call->context && !ww_cupti.GetDeviceId(call->context, &ordinal) && ordinal < WW_MAX_DEVICES ? &jobs[ordinal] : NULL;
+}
+
+static void note_capture(struct job *j, const struct nv_api_call *call) {
+  bool begins = strstr(call->function, "Begin");
+  pthread_mutex_lock(&j->lock);
+  if (call->site == NV_API_ENTER) j->captures += begins;
+  else if (j->captures && (!begins || *call->result)) j->captures--;
+  pthread_mutex_unlock(&j->lock);
+}
+
+static void let_go(void) {
+  pthread_mutex_unlock(&held->lock);
+  depth = 0, let_in--;
+}
+
+void ww_measure_launch(const struct nv_api_call *call) {
   if (depth) { // CUPTI's own launches nest within the program's.
     if (call->site == NV_API_ENTER) depth++;
     else if (depth > 1) depth--;
-    else after_launch(held, call), pthread_mutex_unlock(&held->lock), depth = 0, let_in--;
+    else after_launch(held, call), let_go();
+  } else if (strstr(call->function, "Capture")) {
+    struct job *j = job_of(call);
+    if (j) note_capture(j, call);
   } else if (call->site == NV_API_ENTER) {
     let_in++;
-    if (armed && call->context && !ww_cupti.GetDeviceId(call->context, &ordinal) && ordinal < WW_MAX_DEVICES) {
-      depth = 1;
-      pthread_mutex_lock(&(held = &jobs[ordinal])->lock);
-      before_launch(held, call);
-    } else {
+    if (!armed || !(held = job_of(call))) {
       let_in--;
+      return;
     }
+    depth = 1;
+    pthread_mutex_lock(&held->lock);
+    before_launch(held, call);
+    if (held->over && !held->context) let_go(); // Launches need no longer take turns.
   }
 }
 
 // Calls act on a job outside a launch. One of CUPTI's own launches then passes as nested.
-static void with_job(struct job *j, bool wait, void (*act)(struct job *, void *), void *argument) {
+static void with_job(struct job *j, bool wait, void (*act)(struct job *)) {
   if (depth || (wait ? pthread_mutex_lock(&j->lock) : pthread_mutex_trylock(&j->lock))) return;
   depth = 2;
-  act(j, argument);
+  act(j);
   depth = 0;
   pthread_mutex_unlock(&j->lock);
 }
 
-static void close_range(struct job *j, void *unused) {
-  if (j->counting && j->kind == WW_NAMED_RANGE) end_pass(j), settle(j);
-  (void)unused;
-}
-
 void ww_measure_range(bool open) {
   occurrences++;
-  for (int i = 0; !open && open_jobs && i < WW_MAX_DEVICES; i++) with_job(&jobs[i], true, close_range, NULL);
+  for (int i = 0; !open && open_jobs && i < WW_MAX_DEVICES; i++)
+    if (jobs[i].context) with_job(&jobs[i], true, settle);
 }
 
-static void finish_on(struct job *j, void *context) {
-  if (j->profiler.context == context) finish(j);
-}
-
+// What is left of the order passes to the device's next context.
 void ww_measure_context_ends(uint32_t ordinal, void *context) {
-  if (open_jobs && ordinal < WW_MAX_DEVICES) with_job(&jobs[ordinal], true, finish_on, context);
-}
-
-static void finish_range(struct job *j, void *unused) {
-  if (j->counting || j->m.passes) finish(j);
-  (void)unused;
+  if (ordinal < WW_MAX_DEVICES && jobs[ordinal].context == context) with_job(&jobs[ordinal], true, finish);
 }
 
 // The thread that called exit may have a job, and will never let go.
 void ww_measure_exit(void) {
-  for (int i = 0; open_jobs && i < WW_MAX_DEVICES; i++) with_job(&jobs[i], false, finish_range, NULL);
+  ending = true;
+  for (int i = 0; i < WW_MAX_DEVICES; i++)
+    if (jobs[i].context) with_job(&jobs[i], false, finish);
 }

@@ -47,14 +47,26 @@ void ww_profiler_open(struct ww_profiler *p, void *context, bool user_range, uin
 }
 
 void ww_profiler_start(struct ww_profiler *p) {
+  static pthread_once_t once = PTHREAD_ONCE_INIT;
   call_plain(p, "cuptiRangeProfilerStart");
+  p->started = !p->error;
   if (p->user_range) call(p, "cuptiRangeProfilerPushRange", &(struct nv_range_push){ON_OBJECT(nv_range_push, name), .name = "wattwarp"});
+  p->pushed = p->user_range && !p->error;
+  pthread_once(&once, ww_wind_up_at_exit); // The profiler's own exit handlers are registered by now.
+}
+
+// What was begun is ended whatever went wrong before, and the first error is kept.
+static void undo(struct ww_profiler *p, const char *name, void *parameters) {
+  struct ww_profiler fresh = {.context = p->context};
+  call(&fresh, name, parameters);
+  if (!p->error) p->error = fresh.error, p->failed = fresh.failed;
 }
 
 bool ww_profiler_stop(struct ww_profiler *p) {
   struct nv_range_stop stop = {ON_OBJECT(nv_range_stop, all_passes)};
-  if (p->user_range) call_plain(p, "cuptiRangeProfilerPopRange");
-  call(p, "cuptiRangeProfilerStop", &stop);
+  if (p->pushed) undo(p, "cuptiRangeProfilerPopRange", &(struct nv_range_object){ON_OBJECT(nv_range_object, object)});
+  if (p->started) undo(p, "cuptiRangeProfilerStop", &stop);
+  p->pushed = p->started = false;
   return stop.all_passes;
 }
 
@@ -67,11 +79,9 @@ void ww_profiler_empty(struct ww_profiler *p) {
        &(struct nv_range_image){ON_OBJECT(nv_range_image, image), .image_bytes = p->image_bytes, .image = p->image});
 }
 
-// The hardware is given up whatever went wrong before, and the first error is kept.
 void ww_profiler_close(struct ww_profiler *p) {
-  struct ww_profiler last = {.context = p->context, .object = p->object};
-  if (p->object) call_plain(&last, "cuptiRangeProfilerDisable");
+  if (p->object) undo(p, "cuptiRangeProfilerDisable", &(struct nv_range_object){ON_OBJECT(nv_range_object, object)});
   free(p->setup);
   free(p->image);
-  *p = (struct ww_profiler){.error = p->error ? p->error : last.error, .failed = p->error ? p->failed : last.failed};
+  *p = (struct ww_profiler){.error = p->error, .failed = p->failed};
 }

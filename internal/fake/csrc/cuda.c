@@ -213,11 +213,10 @@ void fake_launch_graph(uint32_t graph, const char *name, uint32_t nodes, int64_t
 }
 
 // Launch calls during a capture are recorded like any other, and run nothing.
-void fake_capture(uint32_t launches) {
-  fake_call("cudaStreamBeginCapture_v10000", 0, 0);
-  for (capturing = true; launches--;) fake_launch("captured", 0, 1);
-  capturing = false;
-  fake_call("cudaStreamEndCapture_v10000", 0, 0);
+void fake_set_capturing(bool on) {
+  fake_call(on ? "cudaStreamBeginCapture_v10000" : "cudaStreamEndCapture_v10000", 0, 0);
+  for (uint32_t site = 0; site < 2; site++) call_back(on ? "cuStreamBeginCapture_v2" : "cuStreamEndCapture", site, (struct call){0}, NULL, NULL);
+  capturing = on;
 }
 
 // Copies move 10 bytes a nanosecond, and return when they are done.

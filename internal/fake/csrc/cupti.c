@@ -34,6 +34,8 @@ static const char *const functions[] = {
     "cuGraphLaunch",
     "cuProfilerStart",
     "cuProfilerStop",
+    "cuStreamBeginCapture_v2",
+    "cuStreamEndCapture",
 };
 enum { FUNCTIONS = sizeof functions / sizeof functions[0] };
 

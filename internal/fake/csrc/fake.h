@@ -198,7 +198,7 @@ void fake_profiler(bool on);
 int cuCtxGetCurrent(void **context);
 void fake_launch(const char *name, int64_t ns, uint32_t blocks);
 void fake_launch_graph(uint32_t graph, const char *name, uint32_t nodes, int64_t ns);
-void fake_capture(uint32_t launches);
+void fake_set_capturing(bool on);
 void fake_copy(uint64_t bytes, uint8_t copy_kind);
 void fake_memset(uint64_t bytes);
 void fake_call(const char *function, uint64_t ns, uint32_t result);

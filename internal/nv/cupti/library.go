@@ -81,8 +81,8 @@ func (l *Library) call(function string, args ...uintptr) error {
 		return fmt.Errorf("%w: %w", ErrTooOld, err)
 	case code == 0:
 		return nil
-	case reasons[int32(code)] != nil:
-		return reasons[int32(code)]
+	case reasons[code] != nil:
+		return reasons[code]
 	}
 	var name *byte
 	_, _ = l.lib.Call("cuptiGetResultString", uintptr(code), uintptr(unsafe.Pointer(&name)))
