@@ -109,6 +109,9 @@ func (s *session) wish() {
 	c, w, pause := s.c, &s.ring.Shared.Wishes, uint32(wire.Unpaused)
 	if c.paused {
 		pause = wire.Stopped
+	} else if c.order != nil && c.opts.Order == nil {
+		// In a job that has been stopped and started, CUPTI hides the runtime's launches from the agent while it traces.
+		pause = wire.Measuring
 	} else if c.offDuty {
 		pause = wire.OffDuty
 	}

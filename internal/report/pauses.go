@@ -93,7 +93,7 @@ func (t *tally) windowOf(w *recording.Work, launch *timeline.Launch) int {
 
 const (
 	// Tracing costs a launch up to this much, so a program that is bound by launching does less in a window than outside.
-	tracingNs = 1500
+	tracingNs = 2200
 	// However alike the windows are, the time between them can differ by this share.
 	betweenWindows = 0.03
 )
@@ -132,8 +132,8 @@ func (t *tally) describePauses() {
 		}
 		t.pauseNotes = append(t.pauseNotes, fmt.Sprintf("%s %s: counted, but left out of every duration and of the energy.", units.Plural(n, "launch was", "launches were"), why))
 	}
-	if slices.ContainsFunc(t.Exact, func(e Exact) bool { return e.Grid == nil }) {
-		t.pauseNotes = append(t.pauseNotes, "Launches that were measured as a range were not traced, and are not among these.")
+	if slices.ContainsFunc(t.Exact, func(e Exact) bool { return e.Grid == nil }) || len(t.Exact) > int(t.disturbed) {
+		t.pauseNotes = append(t.pauseNotes, "Tracing was off during exact measurements, and what was launched then is not among these.")
 	}
 	if t.Duty != nil {
 		t.scope = append(t.scope, fmt.Sprintf("the work in %s, which cover %s of the time", units.Plural(t.Duty.Windows, "window", "windows"), share(t.Duty.TracedNs, t.Duty.WholeNs)))

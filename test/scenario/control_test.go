@@ -285,6 +285,9 @@ func TestMeasuringARunningJob(t *testing.T) {
 	}
 	t.Run("kernels, stopped", func(t *testing.T) {
 		h, p := start(t, "kernel fma_chain 1 9", "--no-counters")
+		for _, verb := range strings.Fields("stop start stop start") {
+			h.ctl(verb).exits(0)
+		}
 		ctl := p.measuring("--device", "1", "--count", "100")
 		p.past("a").reaches("b")
 		ctl.signal(syscall.SIGINT)

@@ -14,6 +14,7 @@ static const char *traced[2][MAX_FUNCTIONS];
 static void *library, *subscriber;
 static char library_path[WW_MAX_TEXT];
 static uint32_t trace_flags;
+static bool starts_late;
 
 void ww_cupti_load(const char *path) {
   // NODELETE: a library that turns out not to suit may have started threads.
@@ -128,11 +129,11 @@ static int switch_kind(uint32_t kind, bool on) {
   return error;
 }
 
-// Before 12.5 calls cannot be enabled one by one. All are then recorded, and
-// ww_traced_call filters them.
+// Before 12.5 calls cannot be enabled one by one, and later that does nothing if it is first
+// done once the program has a context. All are then recorded, and ww_traced_call filters them.
 static int switch_calls(uint32_t kind, int (*switch_one)(uint32_t, uint8_t), bool on) {
   bool done = false;
-  for (uint32_t function = 1; switch_one && function < MAX_FUNCTIONS; function++)
+  for (uint32_t function = 1; switch_one && !starts_late && function < MAX_FUNCTIONS; function++)
     if (ww_traced_call(kind, function) && !switch_one(function, on)) done = true;
   return done ? 0 : switch_kind(kind, on);
 }
@@ -156,7 +157,6 @@ static void optional(int error, const char *what) {
   pthread_mutex_unlock(&ww_program.lock);
 }
 
-// The calls must come after the kinds, or CUPTI gives no records of them.
 void ww_cupti_switch(bool on) {
   if (on || !(trace_flags & WW_TRACE_KEEP_KERNELS)) optional(switch_kind(NV_KIND_KERNEL, on), "kernels cannot be traced");
   optional(switch_kind(NV_KIND_MEMCPY, on), "copies cannot be traced");
@@ -202,7 +202,7 @@ bool ww_cupti_trace(uint32_t flags, const char *prefixes) {
   ww_cupti.EnableCallback(1, subscriber, NV_DOMAIN_RESOURCE, NV_CONTEXT_CREATED);
   ww_cupti.EnableCallback(1, subscriber, NV_DOMAIN_RESOURCE, NV_CONTEXT_DESTROYING);
   ww_cupti.EnableDomain(1, subscriber, NV_DOMAIN_STATE); // absent in early 12.x
-  trace_flags = flags;
+  trace_flags = flags, starts_late = !at_once;
   for (uint32_t function = 1; function < MAX_FUNCTIONS; function++) {
     traced[0][function] = name_if_wanted(NV_DOMAIN_DRIVER, function, prefixes);
     traced[1][function] = name_if_wanted(NV_DOMAIN_RUNTIME, function, prefixes);

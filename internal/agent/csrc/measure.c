@@ -76,7 +76,6 @@ static void ship(struct job *j, const char *symbol, bool complete) {
 static void end_pass(struct job *j) {
   bool all = ww_profiler_stop(&j->profiler);
   j->counting = false, j->m.end = ww_now();
-  ww_steer_measuring(-1);
   if (!j->m.passes++ || j->launches < j->m.fewest_launches) j->m.fewest_launches = j->launches;
   if (j->launches > j->m.most_launches) j->m.most_launches = j->launches;
   if (all) ship(j, "", true), j->done++;
@@ -88,6 +87,7 @@ static void finish(struct job *j) {
   if (j->counting) end_pass(j);
   if (j->m.passes) ship(j, "", false);
   ww_profiler_close(&j->profiler);
+  if (j->kind != WW_EACH_KERNEL) ww_steer_measuring(-1);
   j->context = NULL;
   open_jobs--;
   j->over |= j->profiler.error != 0;
@@ -108,13 +108,15 @@ static bool set_up(struct job *j, void *context) {
   if (!ww_tell(&m, NULL, 0, &answer, &setup) || !setup) return j->over = true, false;
   j->context = context;
   open_jobs++;
+  // Tracing stays off between the passes too. Once it has been switched on again twice, CUPTI
+  // no longer calls back for the runtime's launches while it is on.
+  if (j->kind != WW_EACH_KERNEL) ww_steer_measuring(+1);
   ww_profiler_open(&j->profiler, context, j->kind != WW_EACH_KERNEL, setup, answer.value, answer.bytes);
   return !j->profiler.error;
 }
 
 static void begin_pass(struct job *j, void *context) {
   if (!set_up(j, context)) return;
-  ww_steer_measuring(+1);
   if (!j->m.passes) j->m.start = ww_now();
   j->counting = true, j->launches = 0;
   ww_profiler_start(&j->profiler);

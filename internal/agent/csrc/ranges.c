@@ -33,9 +33,11 @@ static void make_image(struct ww_profiler *p, const char *names, const char *end
 
 void ww_profiler_open(struct ww_profiler *p, void *context, bool user_range, uint8_t *setup, size_t config_bytes, size_t bytes) {
   static pthread_once_t once = PTHREAD_ONCE_INIT;
+  static atomic_bool initialized;
   pthread_once(&once, ww_cupti_load_perfworks);
   *p = (struct ww_profiler){.context = context, .setup = setup, .user_range = user_range};
-  call(p, "cuptiProfilerInitialize", &(struct nv_profiler){.size = NV_SIZE(nv_profiler, reserved)});
+  if (!initialized) call(p, "cuptiProfilerInitialize", &(struct nv_profiler){.size = NV_SIZE(nv_profiler, reserved)});
+  if (!p->error) initialized = true;
   struct nv_range_enable enable = {.size = NV_SIZE(nv_range_enable, object), .context = context};
   call(p, "cuptiRangeProfilerEnable", &enable);
   if (!p->error) p->object = enable.object;

@@ -12,7 +12,7 @@ static uint32_t reason(void) {
   uint32_t wished = w->pause;
   if (wished == WW_STOPPED) return wished;
   if ((by_api || *w->capture_range) && !captured) return WW_UNCAPTURED;
-  return measuring ? WW_MEASURING : wished ? WW_OFF_DUTY : replaying ? WW_REPLAYING : WW_UNPAUSED;
+  return measuring || wished == WW_MEASURING ? WW_MEASURING : wished ? WW_OFF_DUTY : replaying ? WW_REPLAYING : WW_UNPAUSED;
 }
 
 // One that finds no room is tried again at the next tick.

@@ -64,7 +64,7 @@ enum ww_pause {
   WW_STOPPED = 1,
   WW_OFF_DUTY = 2,
   WW_UNCAPTURED = 3,
-  WW_MEASURING = 4, // a range, whose counts tracing would add to
+  WW_MEASURING = 4, // a range, whose counts tracing would add to, or anything in a running job
   WW_REPLAYING = 5, // a kernel, to which CUPTI gives a record and no times
 };
 

@@ -3,7 +3,9 @@
 // complete, completes a buffer's records in order, and holds back the first buffer that
 // has an incomplete record in it, and all later ones. A graph that is launched while kernels
 // are not traced writes over the ends of its records that are still incomplete. Before 13.0 Update 1,
-// switching kernels off never returns.
+// switching kernels off never returns. Calls cannot be enabled one by one for the first time once
+// there is a context. After kernels have been enabled three times, the runtime's launches have no
+// driver callbacks while they are.
 //
 //   FAKE_CUPTI_DROP=N      drop every Nth record, and count it
 //   FAKE_CUPTI_OWN_CLOCK=N refuse the timestamp callback, and use a clock that runs
@@ -152,16 +154,18 @@ static uint32_t number_of(const char *name) {
   return function;
 }
 
-static atomic_int callback_count;
+static atomic_int callback_count, kernel_enablings, has_context, one_by_one;
+static __thread bool in_runtime;
 
 static void on_driver(const struct nv_api_call *call) {
+  if (kernel_enablings > 2 && kinds[NV_KIND_KERNEL] && in_runtime && !strncmp(call->function, "cuLaunch", 8) && call->site == NV_API_ENTER) return;
   if (callback_count && subscriber && callbacks[number_of(call->function)]) subscriber(NULL, NV_DOMAIN_DRIVER, number_of(call->function), call);
 }
 
 static void *on_enter(const char *name, uint32_t correlation) {
   uint32_t function = number_of(name);
-  uint32_t kind = is_runtime(function) ? NV_KIND_RUNTIME : NV_KIND_DRIVER;
-  if (!kinds[kind] && !calls[function]) return NULL;
+  uint32_t kind = (in_runtime = is_runtime(function)) ? NV_KIND_RUNTIME : NV_KIND_DRIVER;
+  if (!kinds[kind] && !(calls[function] && one_by_one)) return NULL;
   struct nv_call *call = malloc(sizeof *call);
   uint32_t tid = system_threads ? (uint32_t)syscall(SYS_gettid) : (uint32_t)pthread_self();
   *call = (struct nv_call){kind, function, now(), 0, (uint32_t)getpid(), tid, correlation, 0};
@@ -224,6 +228,7 @@ static void on_work(const struct fake_work *w) {
 }
 
 static void on_context(struct fake_context *context, bool destroying) {
+  has_context = true;
   if (subscriber && resource_callbacks)
     subscriber(NULL, NV_DOMAIN_RESOURCE, destroying ? NV_CONTEXT_DESTROYING : NV_CONTEXT_CREATED, &(struct nv_resource){context});
   if (destroying || !kinds[NV_KIND_OVERHEAD]) return;
@@ -318,7 +323,10 @@ int cuptiEnableCallback(uint32_t on, void *handle, uint32_t domain, uint32_t id)
   return handle && id && domain == NV_DOMAIN_RESOURCE ? (resource_callbacks = on, 0) : fail(INVALID_PARAMETER);
 }
 int cuptiEnableDomain(uint32_t on, void *handle, uint32_t domain) { return on && handle && domain && VERSION >= 21 ? 0 : fail(INVALID_PARAMETER); }
-int cuptiActivityEnable(uint32_t kind) { return record_size(kind) ? (set(&kinds[kind], true), 0) : fail(INVALID_KIND); }
+int cuptiActivityEnable(uint32_t kind) {
+  kernel_enablings += kind == NV_KIND_KERNEL;
+  return record_size(kind) ? (set(&kinds[kind], true), 0) : fail(INVALID_KIND);
+}
 int cuptiActivityDisable(uint32_t kind) {
   while (kind == NV_KIND_KERNEL && VERSION < 130001) pause();
   return record_size(kind) ? (set(&kinds[kind], false), 0) : fail(INVALID_KIND);
@@ -349,6 +357,6 @@ int cuptiGetCallbackName(uint32_t domain, uint32_t function, const char **name) 
 }
 
 #if VERSION >= 23
-int cuptiActivityEnableRuntimeApi(uint32_t function, uint8_t on) { return set(&calls[function], on), !is_runtime(function); }
-int cuptiActivityEnableDriverApi(uint32_t function, uint8_t on) { return set(&calls[function], on), is_runtime(function); }
+int cuptiActivityEnableRuntimeApi(uint32_t function, uint8_t on) { return set(&one_by_one, one_by_one || !has_context), set(&calls[function], on), !is_runtime(function); }
+int cuptiActivityEnableDriverApi(uint32_t function, uint8_t on) { return set(&one_by_one, one_by_one || !has_context), set(&calls[function], on), is_runtime(function); }
 #endif
