@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"math"
 
+	"golang.org/x/sys/cpu"
+
 	"github.com/wattwarp/wattwarp/internal/timeline"
 	"github.com/wattwarp/wattwarp/recording"
 )
@@ -19,9 +21,13 @@ type Ledger struct {
 	ranges []*Account
 	workNs float64
 
-	batch       []entry
 	full, spare chan []entry
 	shortcuts   []shortcut // by op
+
+	// Add writes this for every launch, while the ledger's goroutine reads the rest.
+	_     cpu.CacheLinePad
+	batch []entry
+	_     cpu.CacheLinePad
 }
 
 // Measured is a device's energy in each of the blocks that [Model.Blocks] gave, and for how long
@@ -56,8 +62,9 @@ func (m *Model) NewLedger(window timeline.Window, measured map[recording.DeviceI
 	l := &Ledger{m: m, window: window, books: make([]*book, len(m.devices)), shortcuts: make([]shortcut, len(m.f.Ops))}
 	l.full, l.spare = make(chan []entry, batches), make(chan []entry, batches)
 	for range batches - 1 {
-		l.spare <- nil
+		l.spare <- make([]entry, 0, batchEntries)
 	}
+	l.batch = make([]entry, 0, batchEntries)
 	for id, energy := range measured {
 		l.books[id] = &book{ledger: l, device: m.devices[id], Measured: energy, now: energy.Blocks[0].From, byKey: map[cellKey]*cell{}}
 	}
@@ -84,7 +91,10 @@ func (l *Ledger) Add(w *recording.Work, own *Account, scope *timeline.Scope) {
 	if w.Timing != recording.TimingValid || w.Duration == 0 {
 		return
 	}
-	if l.batch = append(l.batch, entry{w.Start, w.Duration, w.Op, w.Stream, w.Graph, own, scope}); len(l.batch) == batchEntries {
+	l.batch = l.batch[:len(l.batch)+1]
+	e := &l.batch[len(l.batch)-1] // Filling it in place saves a copy that stalls the processor.
+	e.start, e.duration, e.op, e.stream, e.graph, e.own, e.scope = w.Start, w.Duration, w.Op, w.Stream, w.Graph, own, scope
+	if len(l.batch) == batchEntries {
 		l.full <- l.batch
 		l.batch = <-l.spare
 	}

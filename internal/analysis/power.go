@@ -66,11 +66,11 @@ func (m *mix) wander() float64 {
 func (d *device) observe(c *catalog, readings []reading, launches []launch) {
 	p := &d.power
 	x, shares := make([]float64, len(readings)*p.columns), make([]float64, len(readings)*p.columns)
-	reach := p.response.reach()
+	step, reach := p.response.step(), p.response.reach()
 	for _, l := range launches {
 		prior, column := d.priorOf(c, l.group), l.group.shape.column
 		for i := sort.Search(len(readings), func(i int) bool { return readings[i].time > l.start }); i < len(readings) && readings[i].time-l.end < reach; i++ {
-			share := p.response.step(readings[i].time-l.start) - p.response.step(readings[i].time-l.end)
+			share := step(readings[i].time-l.start) - step(readings[i].time-l.end)
 			work, row := share*workAt(d.clocks.at(min(readings[i].time, l.end))), x[i*p.columns:]
 			for cause := awake; cause < causes; cause++ {
 				row[cause] += work * prior.use[cause]

@@ -33,20 +33,24 @@ const leadIn = 1500 * millisecond
 // reach is how long a change takes to show in full.
 func (r response) reach() int64 { return int64(r.box+5*r.decay+r.delay) * millisecond }
 
-// step is the share of a change that shows so many nanoseconds after it.
-func (r response) step(ns int64) float64 {
-	if ns >= r.reach() {
-		return 1
-	}
+// step returns the share of a change that shows so many nanoseconds after it.
+func (r response) step() func(ns int64) float64 {
+	box, decay, reach := float64(r.box), float64(r.decay), r.reach()
 	// The integral of the decay's own step.
 	ramp := func(t float64) float64 {
-		if t <= 0 || r.decay == 0 {
+		if t <= 0 || decay == 0 {
 			return max(t, 0)
 		}
-		return t + float64(r.decay)*math.Expm1(-t/float64(r.decay))
+		return t + decay*(math.Exp(-t/decay)-1)
 	}
-	t, end := float64(ns)/millisecond-float64(r.delay), float64(r.box+5*r.decay)
-	return (ramp(t) - ramp(t-float64(r.box))) / (ramp(end) - ramp(end-float64(r.box)))
+	whole := ramp(box+5*decay) - ramp(5*decay)
+	return func(ns int64) float64 {
+		if ns >= reach {
+			return 1
+		}
+		t := float64(ns)/millisecond - float64(r.delay)
+		return (ramp(t) - ramp(t-box)) / whole
+	}
 }
 
 // lines is how many series of work the readings are held against: the longest shapes, and all the rest.

@@ -14,7 +14,7 @@ const (
 	usualSamples = 120_000
 	rarePieces   = 3
 	// Only so many are looked at, which bounds the time that it takes to find their launches.
-	readSamples, readLaunches = 3_000_000, 40_000_000
+	readSamples, readLaunches = 3_000_000, 20_000_000
 	// A piece is a run of samples that is kept or dropped as one. It is about a burst.
 	pieceNs = 14_000_000
 )

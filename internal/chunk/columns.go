@@ -162,8 +162,8 @@ func (s *Schema[T]) Decode(dst []T, h Header, payload []byte, limits Limits) ([]
 // decodeColumn decodes body into s.values. A nil body is a column of zeros.
 func (s *scratch) decodeColumn(body []byte) error {
 	values := s.values
-	clear(values)
 	if body == nil {
+		clear(values)
 		return nil
 	}
 	if len(body) < 2 || predictor(body[0]) > predictEnd || body[1] > 8 {
@@ -172,6 +172,9 @@ func (s *scratch) decodeColumn(body []byte) error {
 	p, planes := predictor(body[0]), int(body[1])
 	in := input{rest: body[2:]}
 	base := in.uvarint()
+	if planes == 0 {
+		clear(values)
+	}
 	for shift := 0; shift < planes*8; shift += 8 {
 		plane := in.sized()
 		if len(plane) != len(values) {
@@ -183,16 +186,14 @@ func (s *scratch) decodeColumn(body []byte) error {
 				return ErrCorrupt
 			}
 		}
-		for i, b := range plane {
-			values[i] |= uint64(b) << (shift & 63)
-		}
+		addPlane(values, plane, shift)
 	}
 	if in.short {
 		return ErrCorrupt
 	}
 	switch p {
 	case predictBase:
-		for i := range values {
+		for i := 0; base != 0 && i < len(values); i++ {
 			values[i] += base
 		}
 	case predictPrevious:
@@ -208,4 +209,21 @@ func (s *scratch) decodeColumn(body []byte) error {
 		}
 	}
 	return nil
+}
+
+// addPlane puts each byte of a plane into its value. The lowest plane replaces what was there.
+// Inlined, its loops would run short of registers.
+//
+//go:noinline
+func addPlane(values []uint64, plane []byte, shift int) {
+	values = values[:len(plane)]
+	if shift == 0 {
+		for i, b := range plane {
+			values[i] = uint64(b)
+		}
+		return
+	}
+	for i, b := range plane {
+		values[i] |= uint64(b) << (shift & 63)
+	}
 }

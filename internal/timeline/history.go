@@ -1,6 +1,7 @@
 package timeline
 
 import (
+	"slices"
 	"sort"
 
 	"github.com/wattwarp/wattwarp/recording"
@@ -70,7 +71,10 @@ func (h *history) lastStart() int64 {
 // what sticks out counts.
 func (h *history) call(start, end int64, cause Cause) {
 	if start = max(start, h.lastStart()); end > start {
-		h.stretches = append(h.stretches, stretch{start, cause}, stretch{end, h.between})
+		n := len(h.stretches)
+		h.stretches = slices.Grow(h.stretches, 2)[:n+2]
+		in, after := &h.stretches[n], &h.stretches[n+1] // Filling them in place is much quicker than append.
+		in.start, in.cause, after.start, after.cause = start, cause, end, h.between
 	}
 }
 

@@ -125,6 +125,7 @@ type run[T any] struct {
 	time  int64
 	order int // keeps rows of one time in the order of the file
 	rows  []T
+	next  int
 	from  *openChunk[T]
 }
 
@@ -155,11 +156,12 @@ func (m *merger[T]) fill(batch []T) ([]T, error) {
 		}
 		// Row by row, since runs often take turns with each one.
 		for top := m.runs[0]; ; {
-			batch, top.rows = append(batch, top.rows[0]), top.rows[1:]
-			if len(top.rows) == 0 {
+			batch = batch[:len(batch)+1]
+			batch[len(batch)-1] = top.rows[top.next] // This copies once, where append would twice.
+			if top.next++; top.next == len(top.rows) {
 				break
 			}
-			if top.time = m.timeOf(&top.rows[0]); top.time >= limit || len(batch) == cap(batch) {
+			if top.time = m.timeOf(&top.rows[top.next]); top.time >= limit || len(batch) == cap(batch) {
 				break
 			}
 		}
@@ -170,7 +172,7 @@ func (m *merger[T]) fill(batch []T) ([]T, error) {
 
 // settle restores the heap after rows were taken from its top.
 func (m *merger[T]) settle() {
-	if top := m.runs[0]; len(top.rows) == 0 {
+	if top := m.runs[0]; top.next == len(top.rows) {
 		if top.from.runs--; top.from.runs == 0 {
 			m.free = append(m.free, top.from.rows)
 			m.openRows -= len(top.from.rows)
