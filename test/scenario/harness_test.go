@@ -25,9 +25,11 @@ import (
 )
 
 var (
-	binary     string
-	fakes      fake.Libraries
-	sanitizers = os.Getenv("WATTWARP_TEST_SANITIZE")
+	// reader is the binary without the race detector, under which a report takes ten times as long.
+	// The report's own tests, and each summary after a recording, do run under it.
+	binary, reader string
+	fakes          fake.Libraries
+	sanitizers     = os.Getenv("WATTWARP_TEST_SANITIZE")
 )
 
 func TestMain(m *testing.M) {
@@ -55,12 +57,22 @@ func build(folder string) (err error) {
 	if fakes, err = fake.Build(folder, sanitizers); err != nil {
 		return err
 	}
-	binary = filepath.Join(folder, "wattwarp")
-	// A real toolkit on this machine must stay out of the search.
-	cmd := exec.Command("go", "build", "-o", binary, "-ldflags=-X github.com/wattwarp/wattwarp/internal/nv/cupti.usualRoots=", "../../cmd/wattwarp")
-	cmd.Env = append(os.Environ(), "CGO_ENABLED=0")
+	binary, reader = filepath.Join(folder, "wattwarp"), filepath.Join(folder, "wattwarp")
 	if raceEnabled {
-		cmd.Args, cmd.Env = slices.Insert(cmd.Args, 2, "-race"), os.Environ()
+		reader = filepath.Join(folder, "reader")
+		if err := compile(binary, true); err != nil {
+			return err
+		}
+	}
+	return compile(reader, false)
+}
+
+func compile(path string, race bool) error {
+	// A real toolkit on this machine must stay out of the search.
+	cmd := exec.Command("go", "build", "-o", path, fmt.Sprint("-race=", race),
+		"-ldflags=-X github.com/wattwarp/wattwarp/internal/nv/cupti.usualRoots=", "../../cmd/wattwarp")
+	if !race {
+		cmd.Env = append(os.Environ(), "CGO_ENABLED=0")
 	}
 	if out, err := cmd.CombinedOutput(); err != nil {
 		return fmt.Errorf("%w\n%s", err, out)
@@ -228,6 +240,9 @@ func (p *process) prints(parts ...string) *process {
 
 func (h *host) wattwarp(args ...string) *process {
 	h.Helper()
+	if len(args) > 0 && args[0] == "report" {
+		return h.command(reader, args...).start().wait()
+	}
 	return h.command(binary, args...).start().wait()
 }
 
