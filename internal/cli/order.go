@@ -3,7 +3,6 @@ package cli
 import (
 	"errors"
 	"fmt"
-	"regexp"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -56,11 +55,9 @@ func (o *orderFlags) order() (order collect.Order, err error) {
 		order.Events = event.Set("basic")
 	}
 	if o.Kernel != "" {
-		var pattern *regexp.Regexp
-		if err := patternFlag(&pattern).Set(o.Kernel); err != nil {
+		if err := patternFlag(&order.Kernel).Set(o.Kernel); err != nil {
 			return order, fmt.Errorf("--kernel: %w", err)
 		}
-		order.Kernel = pattern
 	}
 	if o.AsRange && order.Kernel != nil {
 		return order, errors.New("--as-range counts every launch, so it cannot go with --kernel; leave one out")

@@ -110,7 +110,7 @@ func (c *Collector) beginJob(s *session, ordinal uint32) (j job, ok bool) {
 	}
 	c.lend(j.d)
 	var err error
-	if j.setup, err = c.setupFor(j.order, j.d, j.d.index, s.target); err != nil {
+	if j.setup, err = c.setupFor(j.order, j.d, s.target); err != nil {
 		c.locked(func() {
 			c.tell(&j.failures, "nothing is measured on GPU %d: %v", j.d.index, err)
 			c.endJob(j)

@@ -65,13 +65,13 @@ func (c *Collector) newOrder(o Order) *order {
 }
 
 // setupFor must not have the lock, since it can take a second.
-func (c *Collector) setupFor(o *order, d *device, index int, target cupti.Target) (*ranging.Setup, error) {
+func (c *Collector) setupFor(o *order, d *device, target cupti.Target) (*ranging.Setup, error) {
 	o.building.Lock()
 	defer o.building.Unlock()
 	if s := o.setups[d]; s != nil {
 		return s, nil
 	}
-	s, err := ranging.For(d.uuid, event.On(o.Events, index), target, c.Note)
+	s, err := ranging.For(d.uuid, event.On(o.Events, d.index), target, c.Note)
 	if err != nil {
 		return nil, err
 	}
@@ -148,7 +148,7 @@ func (c *Collector) Measure(ctx context.Context, asked Order) (Measurement, erro
 		return Measurement{}, err
 	}
 	for d, s := range users {
-		if _, err := c.setupFor(o, d, d.index, s.target); err != nil {
+		if _, err := c.setupFor(o, d, s.target); err != nil {
 			return Measurement{}, err
 		}
 	}

@@ -154,7 +154,15 @@ func (c *Collector) obeyed() bool {
 	})
 }
 
-func (c *Collector) awaitObedience() error {
+// steer makes a change in its turn, and returns once the agents have followed it.
+func (c *Collector) steer(change func()) error {
+	if c.opts.NoTrace {
+		return errUntraced
+	}
+	c.steered.Store(true)
+	c.commands.Lock()
+	defer c.commands.Unlock()
+	change()
 	if c.awaitLocked(obeyPatience, c.obeyed) || c.stopped() {
 		return nil
 	}
@@ -163,38 +171,28 @@ func (c *Collector) awaitObedience() error {
 
 // Resume starts the counters and then tracing, and returns once both run.
 func (c *Collector) Resume() error {
-	if c.opts.NoTrace {
-		return errUntraced
-	}
-	c.steered.Store(true)
-	c.commands.Lock()
-	defer c.commands.Unlock()
-	c.locked(func() { c.resting = false; c.followAll() })
-	c.awaitLocked(agentPatience, func() bool { return !slices.ContainsFunc(c.devices, func(d *device) bool { return d.starting > 0 }) })
-	c.locked(func() {
-		c.paused = false
-		c.wishAll()
-		if !closed(c.started) {
-			close(c.started)
-		}
+	return c.steer(func() {
+		c.locked(func() { c.resting = false; c.followAll() })
+		c.awaitLocked(agentPatience, func() bool { return !slices.ContainsFunc(c.devices, func(d *device) bool { return d.starting > 0 }) })
+		c.locked(func() {
+			c.paused = false
+			c.wishAll()
+			if !closed(c.started) {
+				close(c.started)
+			}
+		})
 	})
-	return c.awaitObedience()
 }
 
 // Pause stops tracing and the counters.
 func (c *Collector) Pause() error {
-	if c.opts.NoTrace {
-		return errUntraced
-	}
-	c.steered.Store(true)
-	c.commands.Lock()
-	defer c.commands.Unlock()
-	c.locked(func() {
-		c.paused, c.resting = true, true
-		c.wishAll()
-		c.followAll()
+	return c.steer(func() {
+		c.locked(func() {
+			c.paused, c.resting = true, true
+			c.wishAll()
+			c.followAll()
+		})
 	})
-	return c.awaitObedience()
 }
 
 // State returns "measuring" once the agents have an order, and otherwise "dormant" or "tracing".

@@ -168,7 +168,11 @@ func (g *alike) title() string {
 
 func (t tabler) exact() {
 	groups := t.groupExact()
-	shown := groups[:min(len(groups), cmp.Or(t.top, map[bool]int{true: overviewExact, false: len(groups)}[t.view == Overview]))]
+	usual := len(groups)
+	if t.view == Overview {
+		usual = overviewExact
+	}
+	shown := groups[:min(len(groups), cmp.Or(t.top, usual))]
 	for _, g := range shown {
 		header, rows := []string{"METRIC", "VALUE"}, [][]string(nil)
 		for _, m := range t.exactMetrics {

@@ -108,8 +108,11 @@ func few(list []string) string {
 
 func (b *builder) describeUnusable(t *tally) {
 	if n := b.Lost.UnfinishedLaunches; n > 0 {
-		b.warn("%s still queued or running when the %s: %s",
-			units.Plural(n, "launch was", "launches were"), map[bool]string{false: "process ended", true: "snapshot was taken"}[b.f.Run.Snapshot], few(t.unfinishedNames))
+		when := "the process ended"
+		if b.f.Run.Snapshot {
+			when = "the snapshot was taken"
+		}
+		b.warn("%s still queued or running when %s: %s", units.Plural(n, "launch was", "launches were"), when, few(t.unfinishedNames))
 	}
 	if n := b.Lost.UntimedLaunches; n > 0 {
 		b.warn("%s no usable times from CUPTI: counted, but left out of every duration", units.Plural(n, "launch has", "launches have"))

@@ -44,8 +44,9 @@ func (b *builder) readPauses() {
 		id := recording.ProcessID(i)
 		first, used := all.FirstContext(id)
 		off, life := all.Of(id, recording.PauseOffDuty), timeline.Life(b.f, id).Clip(max(first, b.span.From), b.span.Until)
-		traced := all.Of(id).Gaps(life)
-		b.untraced, b.measuring = append(b.untraced, all.Of(id)), append(b.measuring, all.Of(id, recording.PauseMeasuring))
+		untraced := all.Of(id)
+		traced := untraced.Gaps(life)
+		b.untraced, b.measuring = append(b.untraced, untraced), append(b.measuring, all.Of(id, recording.PauseMeasuring))
 		if b.eligible = append(b.eligible, timeline.Union(traced, off)); used && len(off) > 0 {
 			duty.TracedNs, duty.WholeNs = duty.TracedNs+traced.Within(life), duty.WholeNs+b.eligible[i].Within(life)
 			for _, w := range traced {
