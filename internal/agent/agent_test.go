@@ -72,7 +72,7 @@ var constants = strings.Fields(`
 	KIND_PEER_COPY=CUPTI_ACTIVITY_KIND_MEMCPY2 KIND_GRAPH=CUPTI_ACTIVITY_KIND_GRAPH_TRACE
 	DOMAIN_DRIVER=CUPTI_CB_DOMAIN_DRIVER_API DOMAIN_RUNTIME=CUPTI_CB_DOMAIN_RUNTIME_API DOMAIN_RESOURCE=CUPTI_CB_DOMAIN_RESOURCE
 	DOMAIN_STATE=STATE_DOMAIN CONTEXT_CREATED=CUPTI_CBID_RESOURCE_CONTEXT_CREATED CONTEXT_DESTROYING=CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING
-	STATE_FATAL=FATAL API_ENTER=CUPTI_API_ENTER AUTO_RANGE=CUPTI_AutoRange USER_RANGE=CUPTI_UserRange KERNEL_REPLAY=CUPTI_KernelReplay USER_REPLAY=CUPTI_UserReplay
+	OVERHEAD_QUEUE_FULL=QUEUE_FULL STATE_FATAL=FATAL API_ENTER=CUPTI_API_ENTER AUTO_RANGE=CUPTI_AutoRange USER_RANGE=CUPTI_UserRange KERNEL_REPLAY=CUPTI_KernelReplay USER_REPLAY=CUPTI_UserReplay
 	FLUSH_FORCED=CUPTI_ACTIVITY_FLAG_FLUSH_FORCED ATTRIBUTE_ZEROED_BUFFERS=CUPTI_ACTIVITY_ATTR_ZEROED_OUT_ACTIVITY_BUFFER
 	ATTRIBUTE_PER_THREAD_BUFFERS=PER_THREAD THREAD_ID_SYSTEM=CUPTI_ACTIVITY_THREAD_ID_TYPE_SYSTEM OBJECT_THREAD=CUPTI_ACTIVITY_OBJECT_THREAD
 	DEVICE_MULTIPROCESSORS=CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT DEVICE_MAJOR=CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR
@@ -110,6 +110,7 @@ var structs = []struct{ ours, fields, revisions string }{
 	{"call", "kind start end function=cbid pid=processId tid=threadId correlation=correlationId result=returnValue", "CUpti_ActivityAPI=0"},
 	{"overhead", "kind start end overhead_kind=overheadKind object_kind=objectKind pid=objectId.pt.processId tid=objectId.pt.threadId",
 		"CUpti_ActivityOverhead=0 CUpti_ActivityOverhead3=22"},
+	{"overhead_more", "data=overheadData", "CUpti_ActivityOverhead3=22"},
 	{"resource", "context", "CUpti_ResourceData=0"},
 	{"state", "result=notification.result message=notification.message", "CUpti_StateData=20"},
 	{"subscriber", "size=structSize name=subscriberName holder=oldSubscriberName holder_size=oldSubscriberSize", "CUpti_SubscriberParams=130000"},
@@ -142,6 +143,7 @@ func TestOurDeclarationsMatchNVIDIAs(t *testing.T) {
 		"#else\n#define STATE_DOMAIN CUPTI_CB_DOMAIN_SIZE\n#define FATAL NV_STATE_FATAL\n#endif")
 	facts.Line("#if CUPTI_API_VERSION >= 21\n#define PER_THREAD CUPTI_ACTIVITY_ATTR_PER_THREAD_ACTIVITY_BUFFER\n" +
 		"#else\n#define PER_THREAD (CUPTI_ACTIVITY_ATTR_MEM_ALLOCATION_TYPE_HOST_PINNED + 1)\n#endif")
+	facts.Line("#if CUPTI_API_VERSION >= 22\n#define QUEUE_FULL CUPTI_ACTIVITY_OVERHEAD_COMMAND_BUFFER_FULL\n#else\n#define QUEUE_FULL NV_OVERHEAD_QUEUE_FULL\n#endif")
 	for _, pair := range constants {
 		ours, theirs, _ := strings.Cut(pair, "=")
 		facts.Equal("NV_"+ours, theirs)

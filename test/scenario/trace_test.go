@@ -107,6 +107,15 @@ func TestTheProgramsMemoryStaysFlat(t *testing.T) {
 	between(t, "growth in KiB", late-early, -32<<10, 32<<10)
 }
 
+func TestWhatCUPTIAllocatesForAFullQueueIsFreed(t *testing.T) {
+	h := newHost(t)
+	p := h.record(app("sync rss repeat 12 queue-full 8 sleep 150 done rss"), "-q").exits(0)
+	var early, late int64
+	_, err := fmt.Sscanf(p.stdout.String(), "rss_kib=%d\nrss_kib=%d", &early, &late)
+	h.must(err)
+	between(t, "growth in KiB, of 96 MiB allocated", late-early, -64<<10, 64<<10)
+}
+
 func TestOverlappingKernelsCountOnce(t *testing.T) {
 	r := newHost(t).trace("push both kernel long 1 900000000 stream 1 kernel short 1 1000000 pop sync").clean()
 	equal(t, "busy", *r.Devices[0].BusyNs, 900_000_000)

@@ -197,6 +197,7 @@ static inline bool ww_bit(const uint8_t *bitmap, size_t offset) { return bitmap[
 
 // translate.c: CUPTI's records to ours. Needs the activity lane's lock.
 void ww_translate(const uint8_t *record, uint32_t kind, uint8_t state);
+void ww_release(const uint8_t *record, uint32_t kind); // once CUPTI has handed the record back
 bool ww_has_times(const uint8_t *record, uint32_t kind);
 
 #endif

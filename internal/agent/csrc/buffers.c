@@ -117,12 +117,15 @@ void ww_buffer_complete(void *context, uint32_t stream, uint8_t *data, size_t si
   pthread_mutex_lock(&ww_activity.lock);
   struct ww_buffer *b = take_back(data);
   last_delivery_ns = clock.after;
-  if (ww_connected() && used) {
-    put_clock(&clock);
+  if (used) {
+    bool heard = ww_connected();
+    if (heard) put_clock(&clock);
     int end;
-    for (uint8_t *record = NULL; !(end = ww_cupti.ActivityGetNextRecord(data, used, &record));)
-      if (!b || !ww_bit(b->sent, (size_t)(record - data)))
-        ww_translate(record, *(uint32_t *)record, forcing ? WW_FORCED : WW_DELIVERED);
+    for (uint8_t *record = NULL; !(end = ww_cupti.ActivityGetNextRecord(data, used, &record));) {
+      uint32_t kind = *(uint32_t *)record;
+      if (heard && (!b || !ww_bit(b->sent, (size_t)(record - data)))) ww_translate(record, kind, forcing ? WW_FORCED : WW_DELIVERED);
+      ww_release(record, kind);
+    }
     if (end != NV_NO_MORE_RECORDS) ww_shared->cupti_dropped++; // at least; the rest cannot be counted
   }
   pthread_mutex_unlock(&ww_activity.lock);

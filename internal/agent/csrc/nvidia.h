@@ -42,6 +42,7 @@ enum {
   NV_ATTRIBUTE_PER_THREAD_BUFFERS = 9,
   NV_THREAD_ID_SYSTEM = 1,
   NV_OBJECT_THREAD = 2,
+  NV_OVERHEAD_QUEUE_FULL = 6 << 16,
 
   NV_DEVICE_MULTIPROCESSORS = 16,
   NV_DEVICE_MAJOR = 75,
@@ -123,6 +124,12 @@ struct nv_call {
 struct nv_overhead {
   uint32_t kind, overhead_kind, object_kind, pid, tid, skip0;
   uint64_t start, end;
+};
+
+// From 12.4 on, as is NV_OVERHEAD_QUEUE_FULL.
+struct nv_overhead_more {
+  uint8_t skip0[48];
+  void *data; // the client's to free
 };
 
 struct nv_resource {

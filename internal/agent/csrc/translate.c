@@ -80,6 +80,12 @@ void ww_translate(const uint8_t *record, uint32_t kind, uint8_t state) {
   }
 }
 
+// A program that runs far ahead of its GPU can have such a record for every launch.
+void ww_release(const uint8_t *record, uint32_t kind) {
+  if (kind == NV_KIND_OVERHEAD && ((const struct nv_overhead *)record)->overhead_kind == NV_OVERHEAD_QUEUE_FULL)
+    free(((const struct nv_overhead_more *)record)->data);
+}
+
 bool ww_has_times(const uint8_t *record, uint32_t kind) {
   _Static_assert(offsetof(struct nv_kernel, start) == offsetof(struct nv_copy, start), "work keeps its times in one place");
   _Static_assert(offsetof(struct nv_graph, start) == offsetof(struct nv_call, start), "and these in another");

@@ -163,6 +163,7 @@ static char **step(char **a) {
   ON("rival", 0, rival())
   ON("take-over", 0, ((int (*)(nv_buffer_request, nv_buffer_complete))from_cupti("cuptiActivityRegisterCallbacks"))(rival_request, rival_complete))
   ON("step-clock", 0, ((void (*)(void))from_cupti("fake_step_clock"))())
+  ON("queue-full", 1, TIMES(0) ((void (*)(void))from_cupti("fake_queue_full"))())
   ON("fatal", 0, ((void (*)(void))from_cupti("fake_fatal_error"))())
   ON("scribble", 0, scribble())
   ON("reuse-fds", 1, int fd = open(a[0], O_CREAT | O_WRONLY, 0600); for (int i = 3; i < 64; i++) dup2(fd, i))

@@ -241,18 +241,26 @@ static void on_work(const struct fake_work *w) {
   pthread_mutex_unlock(&lock);
 }
 
-static void on_context(struct fake_context *context, bool destroying) {
-  if (subscriber && resource_callbacks)
-    subscriber(NULL, NV_DOMAIN_RESOURCE, destroying ? NV_CONTEXT_DESTROYING : NV_CONTEXT_CREATED, &(struct nv_resource){context});
-  if (destroying || !kinds[NV_KIND_OVERHEAD]) return;
+static void add_overhead(uint32_t kind, size_t data_bytes) {
+  if (!kinds[NV_KIND_OVERHEAD]) return;
   pthread_mutex_lock(&lock);
   struct waiting w = reserve(NV_KIND_OVERHEAD);
   if (w.record) {
-    *(struct nv_overhead *)w.record = (struct nv_overhead){.overhead_kind = 3 << 16, .object_kind = NV_OBJECT_THREAD, .tid = (uint32_t)syscall(SYS_gettid)};
+    *(struct nv_overhead *)w.record = (struct nv_overhead){.overhead_kind = kind, .object_kind = NV_OBJECT_THREAD, .tid = (uint32_t)syscall(SYS_gettid)};
+    if (data_bytes) ((struct nv_overhead_more *)w.record)->data = memset(malloc(data_bytes), 1, data_bytes);
     uint64_t end = cupti_time(now());
     set_times(&w, end - 1000, end);
   }
   pthread_mutex_unlock(&lock);
+}
+
+// The real data is 12 bytes. This much shows soon if it is not freed.
+void fake_queue_full(void) { add_overhead(NV_OVERHEAD_QUEUE_FULL, 1 << 20); }
+
+static void on_context(struct fake_context *context, bool destroying) {
+  if (subscriber && resource_callbacks)
+    subscriber(NULL, NV_DOMAIN_RESOURCE, destroying ? NV_CONTEXT_DESTROYING : NV_CONTEXT_CREATED, &(struct nv_resource){context});
+  if (!destroying) add_overhead(3 << 16, 0);
 }
 
 static void deliver(bool forced, bool only_full) {
