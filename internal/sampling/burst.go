@@ -6,6 +6,7 @@ import (
 	"math"
 	"math/bits"
 	"math/rand/v2"
+	"runtime"
 	"sync"
 	"time"
 
@@ -53,6 +54,9 @@ func (g *GPU) OpenBursts(names []event.Name) (*event.Plan, Source, error) {
 // Run samples finely, for short spans at random times, until stop is closed or the hardware
 // breaks down. A burst that fails comes as a hole, with an error if the user can mend the cause.
 func (b *Bursts) Run(stop <-chan struct{}, activity func() Activity, emit func([]Sample, error)) error {
+	// Taking the hardware allocates 5 MB, which malloc then keeps for each thread that has done so.
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
 	now := func() time.Duration { return time.Duration(clock.Now()) }
 	b.rest()
 	b.period, b.bufferBytes, b.unpaid = burstPeriod, burstBufferBytes, 0

@@ -26,9 +26,9 @@ func TestHundredMillionGraphKernels(t *testing.T) {
 	program, recorder, card := watchMemory(t, job, file)
 	t.Logf("after %s: %s", job.exits(0).took, &job.output)
 	// A byte kept for each kernel would be 72 MiB. The limits leave room for a backlog in the buffer, and for garbage.
-	checkFlat(t, "the program", program, 32)
-	checkFlat(t, "wattwarp", recorder, 64)
-	checkFlat(t, "the GPU", card, 32)
+	checkFlat(t, "the program", program, 16)
+	checkFlat(t, "wattwarp", recorder, 16)
+	checkFlat(t, "the GPU", card, 16)
 
 	// Each takes some seconds.
 	t.Run("report", func(t *testing.T) {
