@@ -168,8 +168,8 @@ void ww_cupti_switch(bool calls, bool work) {
 int ww_cupti_attach(uint32_t flags, const char *prefixes, char *why) {
   // Subscribing comes first. It is the only step that tells two tools of each
   // other; every later one would silently take over the other's settings.
-  struct nv_subscriber self = {sizeof self, "wattwarp", why, WW_WHY_BYTES - 1};
-  int error = ww_cupti.Subscribe_v2 ? ww_cupti.Subscribe_v2(&subscriber, on_event, NULL, &self)
+  struct nv_subscriber self[NV_ROOMY / sizeof(struct nv_subscriber)] = {{sizeof *self, "wattwarp", why, WW_WHY_BYTES - 1}};
+  int error = ww_cupti.Subscribe_v2 ? ww_cupti.Subscribe_v2(&subscriber, on_event, NULL, self)
                                     : ww_cupti.Subscribe(&subscriber, on_event, NULL);
   if (error) return error == NV_MULTIPLE_SUBSCRIBERS ? error : explain(error, "cuptiSubscribe", why);
 

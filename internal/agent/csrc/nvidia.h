@@ -161,6 +161,10 @@ struct nv_launch_ex {
   const struct nv_launch_config *config;
 };
 
+// CUPTI may write to the fields of its own revision of a struct, whatever size it is told.
+// So each is lent in this many bytes, the rest of which are zero.
+enum { NV_ROOMY = 256 };
+
 // The range profiler tells a struct's revision by its size up to the end of its last field.
 #define NV_SIZE(type, last) (offsetof(struct type, last) + sizeof((struct type *)0)->last)
 

@@ -9,9 +9,12 @@ static uint32_t room(const struct ww_profiler *p) { return p->batch + 1; }
 static void call(struct ww_profiler *p, const char *name, void *parameters) {
   if (p->error) return;
   int (*function)(void *) = ww_cupti_function(name);
+  size_t size = *(size_t *)parameters, lent[NV_ROOMY / sizeof(size_t)] = {0};
+  memcpy(lent, parameters, size);
   bool entered = ww_enter_context(p->context);
-  if ((p->error = ww_cupti.gone ? NOT_INITIALIZED : function ? function(parameters) : MISSING)) p->failed = name;
+  if ((p->error = ww_cupti.gone ? NOT_INITIALIZED : function ? function(lent) : MISSING)) p->failed = name;
   if (entered) ww_leave_context();
+  memcpy(parameters, lent, size);
 }
 
 #define ON_OBJECT(type, last) .size = NV_SIZE(type, last), .object = p->object

@@ -340,6 +340,7 @@ int cuptiSubscribe(void **handle, nv_callback callback, void *user) {
 
 #if VERSION >= 130000
 int cuptiSubscribe_v2(void **handle, nv_callback callback, void *user, struct nv_subscriber *p) {
+  if (p[1].size) return fail(INVALID_PARAMETER); // It needs room, as the profiler's structs do.
   int error = cuptiSubscribe(handle, callback, user);
   if (error) snprintf(p->holder, p->holder_size, "%s", subscriber_name);
   else snprintf(subscriber_name, sizeof subscriber_name, "%s", p->name);

@@ -6,10 +6,11 @@
 
 enum { INVALID_PARAMETER = 1, INVALID_OPERATION = 7, OVERFLOW = 8, NOT_INITIALIZED = 15, INVALID_METRIC = 17, BUSY = 26, NOT_SUPPORTED = 27, FORBIDDEN = 35, UNKNOWN = 999 };
 
-// Every function takes a struct of words, and tells its revision by its size.
+// Every function takes a struct of words, and tells its revision by its size. CUPTI 13.2 has
+// been seen to write after one, so here each must be followed by a word that is zero.
 typedef uint64_t word;
 #define EXPECT(bytes) \
-  if (p[0] != (bytes)) return INVALID_PARAMETER
+  if (p[0] != (bytes) || p[((bytes) + 7) / 8]) return INVALID_PARAMETER
 #define AS(type, i) ((type)(uintptr_t)p[i])
 
 struct config {

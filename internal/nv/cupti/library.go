@@ -71,10 +71,20 @@ type withHeader[P any] interface {
 	setSize(uintptr)
 }
 
+// roomy has space for the fields of later releases. CUPTI writes to those whatever size it is
+// told: 13.2 clears a word after the parameters of cuptiProfilerHostInitialize.
+type roomy[P any] struct {
+	params P
+	_      [128]byte
+}
+
 // invoke calls a profiler function.
 func invoke[P any, Params withHeader[P]](l *Library, function string, params Params) error {
-	params.setSize(revision(reflect.TypeFor[P]()))
-	return l.call(function, uintptr(unsafe.Pointer(params)))
+	lent := &roomy[P]{params: *params}
+	Params(&lent.params).setSize(revision(reflect.TypeFor[P]()))
+	err := l.call(function, uintptr(unsafe.Pointer(lent)))
+	*params = lent.params
+	return err
 }
 
 // revision returns a struct's size without its last padding, by which CUPTI
