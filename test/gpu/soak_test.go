@@ -25,7 +25,7 @@ func TestHundredMillionGraphKernels(t *testing.T) {
 	job := startWithin(t, 8*time.Minute, underWattwarp(file, bin("storm", fmt.Sprint(*graphKernels), "1", "graph"), "-q"))
 	program, recorder, card := watchMemory(t, job, file)
 	t.Logf("after %s: %s", job.exits(0).took, &job.output)
-	// A byte kept for each kernel would be 72 MiB. The limits leave room for a backlog in the buffer, and for garbage.
+	// A byte kept for each kernel would be 72 MiB. The limits leave room for a backlog in the buffers, and for the 2 MiB of times that storm keeps.
 	checkFlat(t, "the program", program, 16)
 	checkFlat(t, "wattwarp", recorder, 16)
 	checkFlat(t, "the GPU", card, 16)
@@ -66,8 +66,8 @@ func watchMemory(t *testing.T, job *run, file string) (program, recorder, card [
 	}
 }
 
-// checkFlat holds the rest of a run against its second eighth. It compares medians, because the
-// counters' memory comes and goes with their rounds.
+// checkFlat holds the last eighth of a run against the lowest since the first, for the start leaves
+// garbage that would hide growth. It compares medians, because the counters' memory comes and goes with their rounds.
 func checkFlat(t *testing.T, whose string, mib []float64, limit float64) {
 	t.Helper()
 	var medians [8]float64
@@ -80,7 +80,7 @@ func checkFlat(t *testing.T, whose string, mib []float64, limit float64) {
 		medians[i] = part[len(part)/2]
 	}
 	t.Logf("%s: the median MiB in each eighth of %d readings: %.1f, and the most: %.1f", whose, len(mib), medians, slices.Max(mib))
-	between(t, "MiB gained by "+whose, slices.Max(medians[2:])-medians[1], math.Inf(-1), limit)
+	between(t, "MiB gained by "+whose, medians[7]-slices.Min(medians[1:]), 0, limit)
 }
 
 // graphLaunch lasts from the start of its call to the end of the next synchronization.
