@@ -56,7 +56,11 @@ func dimensions(d *[3]uint32) string {
 func (g *alike) title() string {
 	switch {
 	case g.Grid != nil:
-		return fmt.Sprintf("%s, %s blocks of %s: %s", g.ShortName, dimensions(g.Grid), dimensions(g.Block), units.Plural(g.count, "launch", "launches"))
+		blocks := dimensions(g.Grid) + " blocks"
+		if *g.Grid == [3]uint32{1, 1, 1} {
+			blocks = "1 block"
+		}
+		return fmt.Sprintf("%s, %s of %s: %s", g.ShortName, blocks, dimensions(g.Block), units.Plural(g.count, "launch", "launches"))
 	case g.Kind == exactKinds[recording.ExactRange]:
 		return fmt.Sprintf("range %s, of %s: %s", g.Name, units.Plural(int(g.Launches), "launch", "launches"), units.Plural(g.count, "measurement", "measurements"))
 	}
