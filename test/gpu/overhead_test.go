@@ -200,7 +200,7 @@ func BenchmarkStorm(b *testing.B) {
 }
 
 func BenchmarkGraphs(b *testing.B) {
-	s := race(b, *rounds, []contender{bare, floor, wattwarp(), wattwarp("--graphs", "whole")}, bin("storm", "500000", "1", "graph"), "p5_ns", "mean_ns")
+	s := race(b, *rounds, []contender{bare, floor, wattwarp(), wattwarp("--no-counters"), wattwarp("--graphs", "whole")}, bin("storm", "500000", "1", "graph"), "p5_ns", "mean_ns")
 	between(b, "p5 over the floor's", s.median("wattwarp", "p5_ns")/s.median("floor", "p5_ns"), 0, 1.03)
 	between(b, "bytes per kernel", s.median("wattwarp", "bytes_per_kernel"), 0, 10)
 }
