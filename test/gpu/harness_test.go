@@ -30,7 +30,7 @@ var (
 	binFolder  = flag.String("bin", "", "the folder with wattwarp and the compiled workloads")
 	workloads  = flag.String("workloads", "", "the folder workloads")
 	cuptiPath  = flag.String("cupti", "", "the toolkit's libcupti.so, for the floor")
-	moreCUPTIs = flag.String("more-cuptis", "", "a pattern that matches other CUPTI libraries to check")
+	moreCUPTIs = flag.String("more-cuptis", "", "a pattern that matches other CUPTI libraries to check, in place of Triton's")
 )
 
 const patience = 5 * time.Minute

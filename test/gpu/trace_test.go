@@ -188,7 +188,13 @@ func TestHangWithWorkBesideIt(t *testing.T) {
 
 // A version that passes with --peek on can be added to those on which it is the default.
 func TestOtherCUPTIs(t *testing.T) {
-	paths, _ := filepath.Glob(*moreCUPTIs)
+	pattern := *moreCUPTIs
+	if pattern == "" {
+		const findTriton = `import importlib.util as u; print(u.find_spec("triton").submodule_search_locations[0], end="")`
+		pattern = start(t, []string{"python3", "-c", findTriton}).exits(0).output.String() + "/backends/nvidia/lib/cupti/libcupti.so.1?"
+	}
+	paths, _ := filepath.Glob(pattern)
+	between(t, "libraries that match "+pattern, int64(len(paths)), 1, 100)
 	for i, path := range paths {
 		t.Run(filepath.Base(filepath.Dir(path)), func(t *testing.T) {
 			r := record(t, fmt.Sprint("other-storm-", i), 0, bin("storm", "50000", "2"), "--cupti", path)
