@@ -66,8 +66,9 @@ func watchMemory(t *testing.T, job *run, file string) (program, recorder, card [
 	}
 }
 
-// checkFlat holds the last eighth of a run against the lowest since the first, for the start leaves
-// garbage that would hide growth. It compares medians, because the counters' memory comes and goes with their rounds.
+// checkFlat holds the rest of a run against its second eighth. Garbage from the start can raise that
+// one and hide growth, so it also holds the last against the lowest since the first. It compares
+// medians, because the counters' memory comes and goes with their rounds.
 func checkFlat(t *testing.T, whose string, mib []float64, limit float64) {
 	t.Helper()
 	var medians [8]float64
@@ -80,7 +81,8 @@ func checkFlat(t *testing.T, whose string, mib []float64, limit float64) {
 		medians[i] = part[len(part)/2]
 	}
 	t.Logf("%s: the median MiB in each eighth of %d readings: %.1f, and the most: %.1f", whose, len(mib), medians, slices.Max(mib))
-	between(t, "MiB gained by "+whose, medians[7]-slices.Min(medians[1:]), 0, limit)
+	between(t, "MiB gained by "+whose+" at the most", slices.Max(medians[2:])-medians[1], math.Inf(-1), limit)
+	between(t, "and at the end, on the lowest", medians[7]-slices.Min(medians[1:]), 0, limit)
 }
 
 // graphLaunch lasts from the start of its call to the end of the next synchronization.
