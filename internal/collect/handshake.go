@@ -183,6 +183,9 @@ func (c *Collector) tryCUPTI(l link, s *session, path string, driver cuda.Versio
 		}
 		s.sieve.graphs = c.opts.WholeGraphs
 	})
+	if c.sensors != nil && c.sensors.oneCard() {
+		flags |= wire.TraceOneCard
+	}
 	if version < cupti.SwitchesOffSafely {
 		flags |= wire.TraceKeepKernels
 		// Tracing would add to a range's counts, and could not be stopped for it.

@@ -12,15 +12,16 @@ import (
 	"github.com/wattwarp/wattwarp/recording"
 )
 
-// sensorPatience is how long the end of a recording waits for NVML, which can
-// hang on a failing card.
-const sensorPatience = 5 * time.Second
+// NVML can hang on a failing card. The end of a recording waits for it for sensorPatience,
+// and the start of CUDA for countPatience.
+const sensorPatience, countPatience = 5 * time.Second, 250 * time.Millisecond
 
 // sensors runs a power sampler for each device in use, and sees all samplers to their end.
 type sensors struct {
 	loaded chan struct{}
 	nvml   *nvml.Library
 	err    error
+	cards  int
 	// baseline is each card's energy counter at the start of the run, by UUID.
 	// Which cards the program will use is not known until it has started CUDA,
 	// and by then its start-up would be beyond measuring.
@@ -40,6 +41,7 @@ func startSensors(in *inbox) *sensors {
 		if s.nvml, s.err = nvml.Load(); s.err != nil {
 			return
 		}
+		s.cards, _ = s.nvml.Count()
 		cards, _ := s.nvml.Cards() // Without a baseline, energy starts with the samples.
 		for _, card := range cards {
 			uuid, _ := card.UUID()
@@ -49,6 +51,16 @@ func startSensors(in *inbox) *sensors {
 		}
 	}()
 	return s
+}
+
+// oneCard reports whether the host is known to have a single GPU.
+func (s *sensors) oneCard() bool {
+	select {
+	case <-s.loaded:
+		return s.cards == 1
+	case <-time.After(countPatience):
+		return false
+	}
 }
 
 // watch starts to sample d.

@@ -28,6 +28,7 @@ const (
 	TraceKeepKernels = 4
 	TraceCaptureAPI  = 8
 	TraceLate        = 16
+	TraceOneCard     = 32
 )
 
 // Why a process is not being traced.

@@ -201,6 +201,7 @@ func TestOtherCUPTIs(t *testing.T) {
 			equal(t, "tick", r.whole().kernel("tick").Launches, 100_000)
 			checkHold(t, fmt.Sprint("other-long-", i), 0.5, "--cupti", path, "--peek", "on")
 			checkHang(t, fmt.Sprint("other-hang-", i), "--cupti", path, "--peek", "on")
+			checkPeers(t, fmt.Sprint("other-reach-", i), "--cupti", path)
 		})
 	}
 }

@@ -13,7 +13,7 @@ import (
 )
 
 const everything = `call cudaMalloc_v3020 1000 0 call cudaMalloc_v3020 1000 2 call cudaGetDevice_v3020 0 0
-	copy 1000000 1 push step kernel _Z4tickv 1000 2000 mark here memset 500000 pop sync copy 3000000 2 copy 200000 10 reset`
+	copy 1000000 1 push step kernel _Z4tickv 1000 2000 mark here memset 500000 pop sync copy 3000000 2 import copy 200000 10 reset`
 
 func callCounts(r *result) string {
 	var counts []string

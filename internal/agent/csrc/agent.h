@@ -122,7 +122,8 @@ enum { WW_WHY_BYTES = 256 };
 int ww_cupti_attach(uint32_t flags, const char *prefixes, char *why);
 const char *ww_traced_call(uint32_t kind, uint32_t function); // its name, or NULL if not wanted
 void ww_cupti_switch(bool calls, bool work);
-void ww_cupti_watch(const char *prefixes, bool on); // callbacks for those functions of the driver
+void ww_cupti_expect_peers(void);
+bool ww_cupti_watch(const char *prefixes, bool on); // callbacks for those functions of the driver; whether it worked
 void *ww_cupti_function(const char *name);
 void ww_cupti_load_perfworks(void);
 
@@ -131,6 +132,7 @@ void ww_steer_await(void); // says that the process is dormant, ahead of ww_stee
 void ww_steer_begin(bool capture_api, bool on);
 void ww_steer(void); // follows the collector's wishes
 void ww_steer_capture(bool on);
+void ww_steer_peers(void); // the process is about to be able to copy between peers
 void ww_steer_measuring(int change);
 void ww_steer_replaying(int change, uint32_t correlation);
 void ww_steer_batching(int change); // only calls are traced meanwhile

@@ -15,6 +15,11 @@ static void *library, *subscriber;
 static char library_path[WW_MAX_TEXT];
 static uint32_t trace_flags;
 
+// Asking for copies between peers costs over 0.1 us on each node of a graph. A process that sees
+// one GPU can make none until it has another context, or memory of another process's.
+#define WAYS_TO_PEERS "cuCtxCreate\ncuGreenCtxCreate\ncuIpcOpenMemHandle\ncuMemImport\ncuMemPoolImport\n"
+static _Atomic bool no_peers;
+
 void ww_cupti_load(const char *path) {
   // NODELETE: a library that turns out not to suit may have started threads.
   library = dlopen(path, RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
@@ -74,9 +79,21 @@ void ww_cupti_load_perfworks(void) {
   }
 }
 
+// Each line of prefixes is one prefix; an empty line matches everything.
+static bool wanted(const char *name, const char *prefixes) {
+  for (const char *end; (end = strchr(prefixes, '\n')); prefixes = end + 1)
+    if (!strncmp(name, prefixes, (size_t)(end - prefixes))) return true;
+  return false;
+}
+
 static void on_call(const struct nv_api_call *call) {
-  if (strncmp(call->function, "cuProfiler", 10)) ww_measure_launch(call);
-  else if (call->site == NV_API_ENTER) ww_steer_capture(!strcmp(call->function, "cuProfilerStart"));
+  if (wanted(call->function, WAYS_TO_PEERS)) {
+    if (no_peers) ww_steer_peers();
+  } else if (wanted(call->function, "cuProfiler\n")) {
+    if (call->site == NV_API_ENTER) ww_steer_capture(!strcmp(call->function, "cuProfilerStart"));
+  } else {
+    ww_measure_launch(call);
+  }
 }
 
 static void on_event(void *user, uint32_t domain, uint32_t id, const void *data) {
@@ -102,21 +119,16 @@ static void on_event(void *user, uint32_t domain, uint32_t id, const void *data)
   errno = saved;
 }
 
-// Each line of prefixes is one prefix; an empty line matches everything.
-static bool wanted(const char *name, const char *prefixes) {
-  for (const char *end; (end = strchr(prefixes, '\n')); prefixes = end + 1)
-    if (!strncmp(name, prefixes, (size_t)(end - prefixes))) return true;
-  return false;
-}
-
 static const char *name_if_wanted(uint32_t domain, uint32_t function, const char *prefixes) {
   const char *name = NULL;
   return !ww_cupti.GetCallbackName(domain, function, &name) && name && wanted(name, prefixes) ? name : NULL;
 }
 
-void ww_cupti_watch(const char *prefixes, bool on) {
+bool ww_cupti_watch(const char *prefixes, bool on) {
+  int error = 0;
   for (uint32_t function = 1; function < MAX_FUNCTIONS && !ww_cupti.gone; function++)
-    if (name_if_wanted(NV_DOMAIN_DRIVER, function, prefixes)) ww_cupti.EnableCallback(on, subscriber, NV_DOMAIN_DRIVER, function);
+    if (name_if_wanted(NV_DOMAIN_DRIVER, function, prefixes)) error |= ww_cupti.EnableCallback(on, subscriber, NV_DOMAIN_DRIVER, function);
+  return !error;
 }
 
 static void optional(int error, const char *what) {
@@ -154,12 +166,25 @@ static int explain(int error, const char *step, char *why) {
   return error;
 }
 
+static void switch_peer_copies(bool on) { optional(switch_kind(NV_KIND_PEER_COPY, on), "copies between GPUs cannot be traced"); }
+
+void ww_cupti_expect_peers(void) {
+  if (no_peers && !ww_cupti.gone) switch_peer_copies(true);
+  no_peers = false;
+}
+
+static bool sees_one_gpu(uint32_t flags) {
+  const char *visible = getenv("CUDA_VISIBLE_DEVICES");
+  return flags & WW_TRACE_ONE_CARD || (visible && !strchr(visible, ','));
+}
+
 void ww_cupti_switch(bool calls, bool work) {
   if (ww_cupti.gone) return;
+  if (!work) no_peers = false; // Switched on again, CUPTI may no longer call back for the runtime's calls.
   if (calls) ww_span_edge(true, false);
   if (work || !(trace_flags & WW_TRACE_KEEP_KERNELS)) optional(switch_kind(NV_KIND_KERNEL, work), "kernels cannot be traced");
   optional(switch_kind(NV_KIND_MEMCPY, work), "copies cannot be traced");
-  optional(switch_kind(NV_KIND_PEER_COPY, work), "copies between GPUs cannot be traced");
+  switch_peer_copies(work && !no_peers);
   optional(switch_kind(NV_KIND_MEMSET, work), "memsets cannot be traced");
   optional(switch_kind(NV_KIND_OVERHEAD, work), "overhead cannot be traced");
   if (!calls) ww_span_edge(false, false);
@@ -194,6 +219,7 @@ int ww_cupti_attach(uint32_t flags, const char *prefixes, char *why) {
   ww_cupti.EnableCallback(1, subscriber, NV_DOMAIN_RESOURCE, NV_CONTEXT_DESTROYING);
   ww_cupti.EnableDomain(1, subscriber, NV_DOMAIN_STATE); // absent in early 12.x
   trace_flags = flags;
+  no_peers = at_once && sees_one_gpu(flags) && ww_cupti_watch(WAYS_TO_PEERS, true);
   if (at_once) ww_span_edge(true, true), ww_cupti_switch(true, true);
   trace_calls(NV_DOMAIN_DRIVER, NV_KIND_DRIVER, ww_cupti.ActivityEnableDriverApi, prefixes, "driver calls cannot be traced");
   trace_calls(NV_DOMAIN_RUNTIME, NV_KIND_RUNTIME, ww_cupti.ActivityEnableRuntimeApi, prefixes, "runtime calls cannot be traced");

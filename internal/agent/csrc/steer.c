@@ -49,6 +49,7 @@ void ww_steer_await(void) { CHANGE(announce(WW_STOPPED, 0), 0); }
 void ww_steer_begin(bool capture_api, bool on) { CHANGE((begun = true, by_api = capture_api, ever_on = calls_on = work_on = on), 0); }
 void ww_steer(void) { CHANGE(, 0); }
 void ww_steer_capture(bool on) { CHANGE(captured = on, 0); }
+void ww_steer_peers(void) { CHANGE(ww_cupti_expect_peers(), 0); }
 void ww_steer_measuring(int change) { CHANGE(measuring += change, 0); }
 void ww_steer_replaying(int change, uint32_t correlation) { CHANGE(replaying += change, correlation); }
 void ww_steer_batching(int change) { CHANGE(batching += change, 0); }

@@ -35,6 +35,7 @@ enum ww_trace_flags {
   WW_TRACE_KEEP_KERNELS = 4, // never switch kernel records off again
   WW_TRACE_CAPTURE_API = 8,  // trace only between cuProfilerStart and cuProfilerStop
   WW_TRACE_LATE = 16,        // leave CUPTI alone until something is wanted of it: even idle, it slows launches
+  WW_TRACE_ONE_CARD = 32,    // the host has no second GPU
 };
 
 enum { WW_MAX_TEXT = 4096, WW_PACKET_BYTES = 32768, WW_MAX_RANGE_NAME = 1024 };

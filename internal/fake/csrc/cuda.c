@@ -23,7 +23,6 @@ static atomic_bool had_context;
 bool fake_has_context(void) { return had_context; }
 void fake_set_hooks(const struct fake_hooks *h) { hooks = h; }
 int fake_card_of(int d) { return visible[d]; }
-void fake_use_context(uint32_t number) { context_number = number % 4; }
 void fake_set_stream(uint32_t s) { stream = s % STREAMS; }
 
 static void find_visible(void) {
@@ -183,9 +182,14 @@ static void call_back(const char *function, uint32_t site, struct call c, const 
   if (hooks) hooks->driver(&(struct nv_api_call){site, function, parameters, &(int){0}, symbol, &contexts[device][context_number], .correlation = c.correlation});
 }
 
-void fake_profiler(bool on) {
+void fake_driver_call(const char *function) {
   cuInit(0);
-  for (uint32_t site = 0; site < 2; site++) call_back(on ? "cuProfilerStart" : "cuProfilerStop", site, (struct call){0}, NULL, NULL);
+  for (uint32_t site = 0; site < 2; site++) call_back(function, site, (struct call){0}, NULL, NULL);
+}
+
+void fake_use_context(uint32_t number) {
+  if (number % 4) fake_driver_call("cuCtxCreate_v4");
+  context_number = number % 4;
 }
 
 static int launch(const char *function, const char *name, int64_t ns, uint32_t blocks, uint32_t threads) {
@@ -222,7 +226,7 @@ void fake_launch_graph(uint32_t graph, const char *name, uint32_t nodes, int64_t
 // Launch calls during a capture are recorded like any other, and run nothing.
 void fake_set_capturing(bool on) {
   fake_call(on ? "cudaStreamBeginCapture_v10000" : "cudaStreamEndCapture_v10000", 0, 0);
-  for (uint32_t site = 0; site < 2; site++) call_back(on ? "cuStreamBeginCapture_v2" : "cuStreamEndCapture", site, (struct call){0}, NULL, NULL);
+  fake_driver_call(on ? "cuStreamBeginCapture_v2" : "cuStreamEndCapture");
   capturing = on;
 }
 

@@ -40,6 +40,8 @@ static const char *const functions[] = {
     "cuProfilerStop",
     "cuStreamBeginCapture_v2",
     "cuStreamEndCapture",
+    "cuCtxCreate_v4",
+    "cuIpcOpenMemHandle_v2",
 };
 enum { FUNCTIONS = sizeof functions / sizeof functions[0] };
 

@@ -199,7 +199,7 @@ int fake_set_device(int device);
 void fake_reset_device(void);
 void fake_use_context(uint32_t number); // another of the device's, or 0 for the primary one
 void fake_set_stream(uint32_t stream);
-void fake_profiler(bool on);
+void fake_driver_call(const char *function); // one that has only callbacks
 int cuCtxGetCurrent(void **context);
 void fake_launch(const char *name, int64_t ns, uint32_t blocks);
 void fake_launch_graph(uint32_t graph, const char *name, uint32_t nodes, int64_t ns);
