@@ -15,8 +15,11 @@ const (
 	// usualBufferBytes is the hardware's buffer, in the host's memory. Exact counters of the SMs
 	// can fill it at about 150 MB/s on a busy H100, whatever the period.
 	usualBufferBytes = 128 << 20
-	// An image takes 40 KB a sample. Emptying it spoils one sample, so it is not small.
+	// An image takes 26 KB a sample. Emptying it spoils one sample, so it is not small.
 	usualImage, largestImage = 512, 4096
+	// Emptying an image costs by its size, and the room that the margin needs is never used.
+	// Below briefPeriod that is much of the usual image, so a full one gives way to a roomy one.
+	roomyImage, briefPeriod = 1024, 2 * time.Millisecond
 	// margin is how long this process may stall between sizing up the backlog and
 	// decoding it.
 	margin = 100 * time.Millisecond
@@ -161,8 +164,12 @@ func (h *hardware) begin() error {
 func (h *hardware) decode() error {
 	backlog := int((time.Duration(clock.Now()-h.decodedAt)+margin)/h.shortest()) + 2
 	if backlog > h.capacity-h.taken {
+		least := usualImage
+		if h.period < briefPeriod {
+			least = roomyImage
+		}
 		// Few sizes, so that the image can mostly be used again.
-		if err := h.empty(min(max(usualImage, 2<<bits.Len(uint(backlog))), largestImage)); err != nil {
+		if err := h.empty(min(max(least, 2<<bits.Len(uint(backlog))), largestImage)); err != nil {
 			return err
 		}
 	}
