@@ -59,8 +59,17 @@ func Source(path string) string {
 	return filepath.Join(filepath.Dir(file), "..", path)
 }
 
+// Depend tells go test that its cached result depends on these folders below internal, which only
+// a compiler would read. It must be called from a test: what TestMain reads goes unnoticed.
+func Depend(folders ...string) {
+	for _, folder := range folders {
+		_ = filepath.WalkDir(Source(folder), func(string, os.DirEntry, error) error { return nil })
+	}
+}
+
 // Compile runs the C compiler with the project's warnings.
 func Compile(args ...string) error {
+	Depend("fake/csrc", "agent/csrc")
 	args = slices.Concat([]string{"-std=c11", "-Wall", "-Wextra", "-Werror", "-I", Source("agent/csrc")}, args)
 	if out, err := exec.Command(cmp.Or(os.Getenv("CC"), "cc"), args...).CombinedOutput(); err != nil {
 		return fmt.Errorf("cc %s: %w\n%s", strings.Join(args, " "), err, out)

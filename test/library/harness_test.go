@@ -40,6 +40,7 @@ var (
 // and the card 32 places before it is an H100 that goes with it.
 func card(t *testing.T) int {
 	t.Helper()
+	fake.Depend("fake/csrc", "agent/csrc")
 	for i := 32 + firstPlain; i < hostCards; i++ {
 		if lent[i].CompareAndSwap(false, true) {
 			t.Cleanup(func() { lent[i].Store(false) })

@@ -48,12 +48,6 @@ func TestMain(m *testing.M) {
 }
 
 func build(folder string) (err error) {
-	// Reading the sources tells go test that its cached results depend on them.
-	for _, root := range []string{"../../cmd", "../../internal", "../../recording", "../../gpu", "../../counters"} {
-		if err := filepath.Walk(root, func(_ string, _ os.FileInfo, err error) error { return err }); err != nil {
-			return err
-		}
-	}
 	if fakes, err = fake.Build(folder, sanitizers); err != nil {
 		return err
 	}
@@ -93,7 +87,10 @@ func newHost(t *testing.T, env ...string) *host {
 	return another(t, env...)
 }
 
+var dependOnSources = sync.OnceFunc(func() { fake.Depend(".", "../cmd", "../recording", "../gpu", "../counters") })
+
 func another(t testing.TB, env ...string) *host {
+	dependOnSources()
 	h := &host{TB: t, dir: t.TempDir(), state: t.TempDir()}
 	h.env = []string{
 		"PATH=/usr/bin:/bin", "FAKE_STATE=" + h.state, "WATTWARP_GROUP=" + h.state, "APP=" + fakes.App(), "GORACE=halt_on_error=1 atexit_sleep_ms=0",
