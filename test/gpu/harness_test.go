@@ -125,11 +125,25 @@ type result struct {
 func reportOf(t testing.TB, file string, flags ...string) *result {
 	t.Helper()
 	r := &result{t: t, file: file}
-	text := start(t, bin("wattwarp", append([]string{"report", file, "--format", "json"}, flags...)...)).exits(0).output.Bytes()
-	if err := json.Unmarshal(text, &r.Report); err != nil {
-		t.Fatalf("%v\n%s", err, text)
-	}
+	askJSON(t, &r.Report, append([]string{"report", file}, flags...)...)
 	return r
+}
+
+// askJSON decodes stdout alone, since a command that takes long tells stderr how far it is.
+func askJSON(t testing.TB, into any, args ...string) {
+	t.Helper()
+	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	defer cancel()
+	var stderr bytes.Buffer
+	cmd := exec.CommandContext(ctx, bin("wattwarp")[0], append(args, "--format", "json")...)
+	cmd.Stderr = &stderr
+	text, err := cmd.Output()
+	if err == nil {
+		err = json.Unmarshal(text, into)
+	}
+	if err != nil {
+		t.Fatalf("%v: %v\n%s%s", cmd.Args, err, &stderr, text)
+	}
 }
 
 // record records a command that must end with status.
