@@ -148,7 +148,7 @@ func race(b *testing.B, times int, contenders []contender, command []string, key
 }
 
 func racePyTorch(b *testing.B, times int, args ...string) scores {
-	forPyTorch := andPeers([]contender{bare, wattwarp()}, floor, nsys, inProcess("torch.profiler", "kineto"), inProcess("Proton", "proton"))
+	forPyTorch := andPeers([]contender{bare, floor, wattwarp()}, nsys, inProcess("torch.profiler", "kineto"), inProcess("Proton", "proton"))
 	if *also != "" {
 		forPyTorch = append(forPyTorch, wattwarp(strings.Fields(*also)...))
 	}
@@ -205,9 +205,11 @@ func BenchmarkGraphs(b *testing.B) {
 	between(b, "bytes per kernel", s.median("wattwarp", "bytes_per_kernel"), 0, 10)
 }
 
+// On a slow host the start of a step waits for Python, and the floor then shows how much of a miss is CUPTI's.
 func BenchmarkTrain(b *testing.B) {
 	s := racePyTorch(b, *rounds, "train", fmt.Sprint(*steps))
 	for _, key := range []string{"p5_ms", "mean_ms"} {
+		b.Logf("the floor's %s over bare: %.3f", key, s.median("floor", key)/s.median("bare", key))
 		between(b, key+" over bare", s.median("wattwarp", key)/s.median("bare", key), 0, 1.02)
 	}
 	between(b, "MiB added to the program", s.median("wattwarp", "rss_mib")-s.median("bare", "rss_mib"), -64, 64)
