@@ -3,7 +3,6 @@
 package gpu
 
 import (
-	"encoding/json"
 	"fmt"
 	"math"
 	"path/filepath"
@@ -20,9 +19,9 @@ import (
 
 func TestDoctor(t *testing.T) {
 	var f doctor.Findings
-	text := start(t, bin("wattwarp", "doctor", "--format", "json")).exits(0).output.Bytes()
-	if err := json.Unmarshal(text, &f); err != nil || len(f.Devices) == 0 {
-		t.Fatalf("%v\n%s", err, text)
+	askJSON(t, &f, "doctor")
+	if len(f.Devices) == 0 {
+		t.Fatalf("no device: %+v", f)
 	}
 	t.Logf("%+v", f)
 	d := f.Devices[0]
