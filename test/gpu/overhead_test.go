@@ -194,7 +194,7 @@ func BenchmarkTrivial(b *testing.B) {
 
 func BenchmarkStorm(b *testing.B) {
 	// One process differs from the next by as much as the target allows, so this takes many.
-	s := race(b, 9**rounds, andPeers([]contender{floor, wattwarp()}, bare, nsys), bin("storm", "75000"), "p5_ns", "mean_ns")
+	s := race(b, 24**rounds, andPeers([]contender{floor, wattwarp()}, bare, nsys), bin("storm", "75000"), "p5_ns", "mean_ns")
 	between(b, "p5 over the floor's", s.median("wattwarp", "p5_ns")/s.median("floor", "p5_ns"), 0, 1.03)
 	between(b, "bytes per kernel", s.median("wattwarp", "bytes_per_kernel"), 0, 10)
 }
