@@ -22,8 +22,16 @@ func recordFaults(t *testing.T, arguments []string) string {
 	folder := out(t, "faults")
 	must(t, os.MkdirAll(folder, 0o755))
 	runs := map[string]accuracy.FaultRun{}
-	for _, name := range arguments {
-		program := start(t, underWattwarp(filepath.Join(folder, name+".ww"), python(t, "faults.py", "40", name), "-q")).exits(0)
+	var gates []string
+	var commands [][]string
+	for i, name := range arguments {
+		gates = append(gates, t.TempDir())
+		command := gated(gates[i], python(t, "faults.py", "40", name))
+		commands = append(commands, underWattwarp(filepath.Join(folder, name+".ww"), command, "-q"))
+	}
+	for i, program := range inTurn(t, gates, commands) {
+		name := arguments[i]
+		program.exits(0)
 		marked := slices.IndexFunc(lines, func(line string) bool { return strings.HasSuffix(line, "# fault: "+name) })
 		runs[name] = accuracy.FaultRun{MeanMs: program.number("mean_ms"), Line: uint32(marked + 1)}
 	}

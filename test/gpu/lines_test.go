@@ -132,6 +132,21 @@ func TestLinesOfModels(t *testing.T) {
 	}
 }
 
+func TestLinesOfCompiledModels(t *testing.T) {
+	for _, mode := range []string{"compiled", "jax"} {
+		t.Run(mode, func(t *testing.T) {
+			t.Parallel()
+			defer recoverPanic(t)
+			command := []string{"python3", filepath.Join(*workloads, "models.py"), mode, "100"}
+			r := record(t, "model-"+mode, 0, command, "--no-counters").whole()
+			between(t, "the share of GPU time that has a line and an operator", r.shareOfLines(func(l *report.Line) bool {
+				return strings.HasPrefix(location(l.Place), "models.py:") && l.Op != nil
+			}), 0.98, 1)
+			r.kernelsAreAt(linesMatching(t, "models.py", "# "+mode+": (.*)"))
+		})
+	}
+}
+
 func TestLinesOfTruth(t *testing.T) {
 	r := record(t, "lines-truth", 0, bin("truth", "copy+fma+wait:100"), "--no-counters").whole()
 	r.kernelsAreAt(linesMatching(t, "truth.cu", `(\w+)<<<`))

@@ -13,7 +13,6 @@ import (
 	"strings"
 	"testing"
 	"text/tabwriter"
-	"time"
 
 	"github.com/wattwarp/wattwarp/internal/testutil/budget"
 )
@@ -167,27 +166,15 @@ func racePyTorch(b *testing.B, times int, args ...string) scores {
 func raceGated(b *testing.B, times int, forPyTorch []contender, args ...string) scores {
 	s, keys := scores{}, []string{"p5_ms", "mean_ms", "rss_mib"}
 	for round := range times {
-		var runs []*run
 		var folders []string
+		var commands [][]string
 		contenders := rotated(forPyTorch, round)
 		for i, c := range contenders {
 			folders = append(folders, b.TempDir())
-			gated := slices.Insert(gpt(args...), 1, filepath.Join(*workloads, "gate.py"), filepath.Join(folders[i], "gate"))
-			runs = append(runs, start(b, pinned(c.wrap(folders[i], gated))))
+			commands = append(commands, pinned(c.wrap(folders[i], gated(folders[i], gpt(args...)))))
 		}
-		for _, folder := range folders {
-			for deadline := time.Now().Add(time.Minute); time.Now().Before(deadline); time.Sleep(50 * time.Millisecond) {
-				if _, err := os.Stat(filepath.Join(folder, "gate.ready")); err == nil {
-					break
-				}
-			}
-		}
-		for i, c := range contenders {
-			runs[i].started = time.Now()
-			if err := os.WriteFile(filepath.Join(folders[i], "gate"), nil, 0o644); err != nil {
-				b.Fatal(err)
-			}
-			s.take(c, runs[i], folders[i], keys)
+		for i, r := range inTurn(b, folders, commands) {
+			s.take(contenders[i], r, folders[i], keys)
 		}
 	}
 	s.print(b, forPyTorch, keys)
