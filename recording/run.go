@@ -112,6 +112,8 @@ type Process struct {
 	// was not traced, and CUPTIVersion is what cuptiGetVersion said.
 	CUPTI        string `json:"cupti"`
 	CUPTIVersion int    `json:"cupti_version"`
+	// Detachments is how often CUPTI was detached. No [Allocation] is recorded after the first time.
+	Detachments int `json:"detachments,omitempty"`
 }
 
 // Worker holds the environment variables that a per-host launcher, such as PyTorch Lightning's, gave a process.

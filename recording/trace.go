@@ -123,6 +123,10 @@ type Switch struct {
 	Time    int64     `ww:"1,time"`
 	Process ProcessID `ww:"2"`
 	Pause   Pause     `ww:"3"`
+	// With --duty, Launches is the number of launch calls in the CountedNs that ended at about Time. Where a window
+	// starts, they were counted without tracing, and where it ends, during the window. Otherwise both are 0.
+	Launches  uint64 `ww:"4"`
+	CountedNs int64  `ww:"5"`
 }
 
 // Pause is why a process is not traced.

@@ -239,7 +239,8 @@ func (b *builder) describeRun() error {
 	b.describeFiles()
 	b.Processes = make([]Process, len(b.f.Processes))
 	for i, p := range timeline.RankedProcesses(b.f) {
-		b.Processes[i] = Process{PID: p.PID, Name: p.Name, Host: cmp.Or(p.Host, run.Host), Rank: rank(p.Rank), Traced: p.CUPTI != "", CUPTI: p.CUPTI, Ending: string(p.Ending)}
+		b.Processes[i] = Process{PID: p.PID, Name: p.Name, Host: cmp.Or(p.Host, run.Host), Rank: rank(p.Rank), Traced: p.CUPTI != "", CUPTI: p.CUPTI,
+			Detachments: p.Detachments, Ending: string(p.Ending)}
 	}
 	return each(b, func(c *recording.Clock) {
 		if b.Run.Started == nil {

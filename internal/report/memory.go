@@ -230,10 +230,19 @@ func (b *builder) explainMemory() {
 			}
 		}
 	}
+	detached := map[recording.DeviceID]bool{}
+	for id, p := range b.f.Processes {
+		for _, device := range b.allPauses.Devices(recording.ProcessID(id)) {
+			detached[device] = detached[device] || p.Detachments > 0
+		}
+	}
 	for m := range pointers(b.Memory) {
 		var notes []string
 		if startedPaused[m.id] {
 			notes = append(notes, "The job started paused, so what it allocated before tracing first started is unknown.")
+		}
+		if detached[m.id] {
+			notes = append(notes, "CUPTI was detached in a pause, so allocations and frees from then on are unknown.")
 		}
 		if !b.selection.Traced(m.id) {
 			notes = append(notes, "A process on this GPU was not traced, so its allocations are unknown.")

@@ -377,4 +377,6 @@ type Process struct {
 	Traced bool   `json:"traced"`
 	CUPTI  string `json:"cupti"`
 	Ending string `json:"ending"`
+	// Detachments is how often CUPTI was detached from the process.
+	Detachments int `json:"detachments,omitempty"`
 }

@@ -4,13 +4,9 @@ import (
 	"maps"
 	"slices"
 	"sync"
-	"time"
 
 	"github.com/wattwarp/wattwarp/recording"
 )
-
-// DutyWindow is how long --duty traces at a time.
-const DutyWindow = 50 * time.Millisecond
 
 // pausedPollNs is how late an agent that started paused can notice a new context.
 const pausedPollNs = 100_000_000
@@ -20,7 +16,15 @@ type Paused struct {
 	Window
 	Process recording.ProcessID
 	Reason  recording.Pause
+	// Counted and Traced are the launches just before and during the window of --duty that ends where the pause starts.
+	Counted, Traced Launches
 }
+
+// Launches is a number of launch calls, and the time in which they were counted.
+type Launches struct{ Count, Ns float64 }
+
+// Add adds another span's launches.
+func (l *Launches) Add(other Launches) { *l = Launches{l.Count + other.Count, l.Ns + other.Ns} }
 
 // Pauses holds the pauses of a recording. Each process's pauses are in order.
 type Pauses struct {
@@ -40,7 +44,7 @@ type Pauses struct {
 
 // ReadPauses reads the pauses of a recording. It skips damaged rows.
 func ReadPauses(f *recording.File) (p Pauses) {
-	open := map[recording.ProcessID]int{}
+	open, beforeWindow := map[recording.ProcessID]int{}, map[recording.ProcessID]Launches{}
 	for s, err := range recording.Rows[recording.Switch](f) {
 		if err != nil {
 			continue
@@ -49,10 +53,15 @@ func ReadPauses(f *recording.File) (p Pauses) {
 			p.All[i].Window = p.All[i].Clip(p.All[i].From, s.Time)
 			delete(open, s.Process)
 		}
-		if s.Pause != recording.PauseNone {
-			open[s.Process] = len(p.All)
-			p.All = append(p.All, Paused{Life(f, s.Process).Clip(s.Time, f.Run.End), s.Process, s.Pause})
+		launches := Launches{float64(s.Launches), float64(s.CountedNs)}
+		if s.Pause == recording.PauseNone {
+			beforeWindow[s.Process] = launches
+			continue
 		}
+		open[s.Process] = len(p.All)
+		span := Life(f, s.Process).Clip(s.Time, f.Run.End)
+		p.All = append(p.All, Paused{span, s.Process, s.Pause, beforeWindow[s.Process], launches})
+		delete(beforeWindow, s.Process)
 	}
 	p.byProcess, p.spans = map[recording.ProcessID][]int{}, map[recording.ProcessID]Spans{}
 	for i, paused := range p.All {

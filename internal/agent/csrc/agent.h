@@ -155,6 +155,7 @@ struct ww_cupti {
   int (*ActivityFlushAll)(uint32_t);
   int (*ActivityGetNextRecord)(uint8_t *, size_t, uint8_t **);
   int (*ActivityGetNumDroppedRecords)(void *, uint32_t, size_t *);
+  int (*Finalize)(void);
   // The next six functions are NULL in releases that lack them.
   int (*GetCubinCrc)(void *);
   int (*GetGraphNodeId)(void *, uint64_t *);
@@ -164,14 +165,17 @@ struct ww_cupti {
   int (*Subscribe_v2)(void **, nv_callback, void *, struct nv_subscriber *);
   uint32_t version;
   void *subscriber;
-  // After a fatal error CUPTI frees all of its resources. Any call would initialize it again, so the agent makes none.
+  // CUPTI has freed all of its resources, after a fatal error or cuptiFinalize. Any call would initialize it again.
   _Atomic bool detached;
+  // This is added to CUPTI's correlation IDs, which start again with each attachment.
+  _Atomic uint32_t correlation_base;
 };
 enum { WW_CUPTI_12_6 = 24, WW_MAX_FUNCTIONS = 2048, WW_WHY_BYTES = 256 };
 extern struct ww_cupti ww_cupti;
 void ww_cupti_load(const char *path); // sends the RESULT message
 void *ww_cupti_function(const char *name);
 void ww_cupti_load_perfworks(void);
+void ww_cupti_finalize(uint32_t next_correlation_base);
 // A list of prefixes has one prefix on each line. An empty line matches every name.
 bool ww_has_prefix(const char *name, const char *prefixes);
 const char *ww_cupti_name_if_listed(uint32_t domain, uint32_t function, const char *prefixes); // otherwise NULL
@@ -184,9 +188,12 @@ enum ww_watcher {
   WW_WATCH_PEERS = 16,
   WW_WATCH_PROFILER = 32,
   WW_WATCH_MEASURED = 64,
+  WW_WATCH_LAUNCHES = 128,
+  WW_WATCH_GRAPH_LAUNCHES = 256,
 };
 uint32_t ww_cupti_watchers(uint32_t domain, uint32_t function);
-// These two functions start or stop watching, and return true on success.
+// These three functions start or stop watching, and return true on success.
+bool ww_cupti_watch_except(enum ww_watcher watcher, const char *prefixes, const char *exceptions, bool on);
 bool ww_cupti_watch(enum ww_watcher watcher, const char *prefixes, bool on);
 bool ww_cupti_watch_one(enum ww_watcher watcher, uint32_t domain, uint32_t function, bool on);
 
@@ -201,6 +208,15 @@ void ww_clock_undo_step(void); // runs on the agent's thread
 void ww_span_edge(bool on, bool from_start);
 bool ww_span_touches(uint64_t start, uint64_t end); // needs the activity lane's lock
 bool ww_span_is_open(void);
+void ww_spans_forget(void); // CUPTI has no more records, and its clock may be another after the next attachment
+
+// launches.c: counting launch calls.
+void ww_launches_watch(bool runtime); // watches the kernel launches of the runtime or of the driver
+void ww_launches_note(const struct nv_api_call *call, bool is_graph);
+uint64_t ww_launches_so_far(uint64_t graph_weight);
+void ww_launches_start(void);
+void ww_launches_stop(void);
+void ww_launches_take(struct ww_switch *r); // stops and reports the count, if one was started
 
 // stacks.c: sending each call stack once.
 struct ww_bytes {
@@ -294,7 +310,7 @@ uint32_t ww_stack_of_call(uint32_t correlation);
 
 // graphs.c: the origins of the nodes of CUDA graphs.
 void ww_graphs_setup(bool stacks);
-bool ww_graphs_ever_captured(void);
+uint64_t ww_graphs_captures(void); // returns the number of starts and ends of captures so far
 void ww_graphs_note_capture(const struct nv_api_call *call);
 void ww_graphs_note_node(uint32_t event, const struct nv_graph_event *graph);
 
@@ -305,7 +321,9 @@ void ww_memory_note(uint32_t domain, uint32_t id, const struct nv_api_call *call
 // tracing.c: switching CUPTI's activity kinds on and off.
 int ww_tracing_enable_kernels(void); // returns 0 or CUPTI's error
 void ww_tracing_setup(uint32_t flags, const char *prefixes, bool at_once);
-void ww_tracing_switch(bool calls, bool work);
+// With keep, GPU work goes on having records, which the collector drops.
+void ww_tracing_switch(bool calls, bool work, bool keep);
+void ww_tracing_end(void); // switches everything off, before CUPTI is detached
 bool ww_tracing_lacks_peers(void); // returns whether peer-to-peer copy records are off until ww_tracing_add_peers
 void ww_tracing_add_peers(void);
 const char *ww_traced_call(uint32_t kind, uint32_t function); // returns the call's name, or NULL if it is not traced
@@ -338,10 +356,16 @@ void ww_buffers_setup(bool peek);
 void ww_buffer_request(uint8_t **buffer, size_t *size, size_t *max_records);
 void ww_buffer_complete(void *context, uint32_t stream, uint8_t *buffer, size_t size, size_t used);
 void ww_flush(bool last);
+bool ww_buffers_drain(void); // flushes, and returns whether all the work that has records is over
+bool ww_buffers_taken_over(void);
 
 // control.c: deciding when the process is traced.
 void ww_control_start_paused(void); // announces that the process is paused, ahead of ww_control_begin
 void ww_control_begin(bool capture_api, bool on);
+void ww_control_end(void); // CUPTI is about to be detached
+bool ww_control_can_detach(void);
+void ww_control_stay_attached(void);
+void ww_control_count(bool on); // starts or stops counting the launches before a window
 void ww_control_update(void); // applies the collector's control block
 void ww_control_capture(bool on);
 void ww_control_peers(void); // the process is about to become able to make peer-to-peer copies
@@ -371,6 +395,7 @@ void ww_profiler_close(struct ww_profiler *p);
 
 // measure.c: serving a profile request.
 void ww_measure_update(void); // runs on the agent's thread, and once when CUPTI is attached
+bool ww_measure_is_idle(void);
 void ww_measure_launch(const struct nv_api_call *call);
 void ww_measure_range(bool open);
 void ww_measure_context_ends(uint32_t ordinal, void *context);
@@ -383,10 +408,30 @@ void ww_measure_exit(void);          // runs on the agent's thread
 void ww_features_watch(void);
 void ww_features_note(const struct nv_api_call *call);
 
-// attach.c: subscribing to CUPTI, and dispatching its callbacks.
-// Returns 0 or CUPTI's error. After an error, why holds a description or the name of the tool that has CUPTI. CUPTI is
-// never detached again, because cuptiFinalize gives a fatal CUDA error to a program that launches graphs.
-int ww_attach(uint32_t flags, const char *prefixes, char *why);
+// gate.c: holding the program's threads at the exits of their CUDA calls. The callbacks use the first two functions, and
+// the agent's thread uses the rest.
+void ww_gate_note_graph_launch(void);
+void ww_gate_pass(uint32_t domain, uint32_t function, const struct nv_api_call *call); // no CUPTI call may follow this
+void ww_gate_exempt_thread(void);
+bool ww_gate_watch(void); // enables a callback for every function, and returns false if it had done so already
+void ww_gate_arm(void);   // from now on, a thread that ends a call is held. The first one wakes the agent's thread
+void ww_gate_await_thread(uint64_t deadline);
+bool ww_gate_is_holding(void);
+bool ww_gate_is_open(void); // a thread opens the gate by itself when it has been held for too long
+enum ww_obstacle ww_gate_obstacle(void);
+bool ww_gate_commit(void); // returns false if the gate has opened. Otherwise it stays closed until ww_gate_remove
+uint32_t ww_gate_correlation(void); // returns the correlation ID of the last call that was held
+void ww_gate_open(void);
+void ww_gate_remove(void);
+
+// detach.c: detaching CUPTI.
+bool ww_detach_update(void); // makes an attempt if one is due, and returns whether CUPTI has been detached
+void ww_detach_cancel(void);
+
+// attach.c: subscribing to CUPTI, and dispatching its callbacks. The first two functions must be called in that order.
+// Each returns 0 or CUPTI's error. After an error, why holds a description or the name of the tool that has CUPTI.
+int ww_subscribe(uint32_t flags, char *why);
+int ww_start_tracing(uint32_t flags, const char *prefixes, char *why);
 
 // watch.c: tracking the NVTX ranges that the collector named. A key identifies one open range.
 void ww_range_opens(const char *domain, const char *name, uint64_t key);

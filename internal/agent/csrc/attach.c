@@ -5,6 +5,14 @@
 
 static void on_call(uint32_t domain, uint32_t id, const struct nv_api_call *call) {
   uint32_t watchers = ww_cupti_watchers(domain, id);
+  struct nv_api_call shifted;
+  if (ww_cupti.correlation_base) {
+    shifted = *call;
+    shifted.correlation += ww_cupti.correlation_base;
+    call = &shifted;
+  }
+  if (watchers & (WW_WATCH_LAUNCHES | WW_WATCH_GRAPH_LAUNCHES)) ww_launches_note(call, watchers & WW_WATCH_GRAPH_LAUNCHES);
+  if (watchers & WW_WATCH_GRAPH_LAUNCHES && call->site == NV_API_ENTER) ww_gate_note_graph_launch();
   if (ww_connected()) {
     if (watchers & WW_WATCH_STACKS) ww_origins_note(domain, call);
     if (watchers & WW_WATCH_MEMORY) ww_memory_note(domain, id, call);
@@ -15,6 +23,7 @@ static void on_call(uint32_t domain, uint32_t id, const struct nv_api_call *call
   if (watchers & WW_WATCH_PROFILER && call->site == NV_API_ENTER)
     ww_control_capture(!strcmp(call->function, "cuProfilerStart"));
   if (watchers & WW_WATCH_MEASURED) ww_measure_launch(call);
+  ww_gate_pass(domain, id, call);
 }
 
 static void on_event(void *user, uint32_t domain, uint32_t id, const void *data) {
@@ -53,7 +62,7 @@ static int explain(int error, const char *step, char *why) {
   return error;
 }
 
-int ww_attach(uint32_t flags, const char *prefixes, char *why) {
+int ww_subscribe(uint32_t flags, char *why) {
   // Subscribing comes first, because it is the only step that detects another tool. Every later step would silently
   // overwrite that tool's settings.
   struct nv_subscriber self[NV_PADDED_BYTES / sizeof(struct nv_subscriber)] = {
@@ -61,7 +70,14 @@ int ww_attach(uint32_t flags, const char *prefixes, char *why) {
   int error = ww_cupti.Subscribe_v2 ? ww_cupti.Subscribe_v2(&ww_cupti.subscriber, on_event, NULL, self)
                                     : ww_cupti.Subscribe(&ww_cupti.subscriber, on_event, NULL);
   if (error) return error == NV_MULTIPLE_SUBSCRIBERS ? error : explain(error, "cuptiSubscribe", why);
+  ww_cupti.detached = false;
+  if (flags & WW_TRACE_COUNT) ww_launches_watch(false);
+  if (flags & WW_TRACE_COUNT || ww_shared->control.may_detach)
+    ww_cupti_watch(WW_WATCH_GRAPH_LAUNCHES, "cuGraphLaunch\ncudaGraphLaunch\n", true);
+  return 0;
+}
 
+int ww_start_tracing(uint32_t flags, const char *prefixes, char *why) {
   ww_clock_setup(flags & WW_TRACE_DEFAULT_CLOCK);
   ww_cupti.SetThreadIdType(NV_THREAD_ID_SYSTEM);
   ww_cupti.ActivitySetAttribute(NV_ATTRIBUTE_ZEROED_BUFFERS, &(size_t){1}, &(uint8_t){1});
@@ -73,7 +89,7 @@ int ww_attach(uint32_t flags, const char *prefixes, char *why) {
   bool at_once = !control->pause && !*control->capture_range && !(flags & (WW_TRACE_CAPTURE_API | WW_TRACE_LATE));
   // at_once implies that cuInit has not returned, so no graph can run while kernel records are on and copy records are
   // off.
-  error = ww_cupti.ActivityRegisterCallbacks(ww_buffer_request, ww_buffer_complete);
+  int error = ww_cupti.ActivityRegisterCallbacks(ww_buffer_request, ww_buffer_complete);
   if (!error && at_once) error = ww_tracing_enable_kernels();
   if (error) {
     ww_cupti.Unsubscribe(ww_cupti.subscriber);
@@ -87,7 +103,8 @@ int ww_attach(uint32_t flags, const char *prefixes, char *why) {
   if (flags & WW_TRACE_CAPTURE_API) ww_cupti_watch(WW_WATCH_PROFILER, "cuProfilerStart\ncuProfilerStop\n", true);
   ww_features_watch();
   ww_graphs_setup(ww_origins_setup(at_once));
-  ww_memory_setup();
+  if (flags & WW_TRACE_COUNT) ww_launches_watch(true);
+  if (!ww_shared->detachments) ww_memory_setup();
   if (flags & WW_TRACE_STALLS) ww_stalls_setup();
   ww_control_begin(flags & WW_TRACE_CAPTURE_API, at_once);
   ww_measure_update();

@@ -29,6 +29,7 @@ static uint64_t last_delivery_ns;
 
 void ww_buffers_setup(bool peek) {
   peeking = peek;
+  forcing = false;
   if (peek) ww_peek_setup();
 }
 
@@ -185,3 +186,16 @@ void ww_flush(bool last) {
   ww_put_overhead(&ww_activity, WW_FROM_FLUSH, start);
   pthread_mutex_unlock(&ww_activity.lock);
 }
+
+bool ww_buffers_drain(void) {
+  forcing = false;
+  ww_cupti.ActivityFlushAll(0);
+  pthread_mutex_lock(&ww_activity.lock);
+  gather_held();
+  bool drained = true;
+  for (const struct ww_buffer *b = held; b; b = b->next) drained = drained && !b->lost && !has_records(b);
+  pthread_mutex_unlock(&ww_activity.lock);
+  return drained;
+}
+
+bool ww_buffers_taken_over(void) { return taken_over; }

@@ -12,6 +12,7 @@ enum { STEP_NS = 200000 };
 static bool on_wall_clock;
 // The wall clock's initial lead over CLOCK_MONOTONIC. NTP slews both clocks alike, so only a step changes the lead.
 static uint64_t wall_lead_ns;
+static bool registered; // A second registration in one attachment corrupts times.
 
 static uint64_t steady_wall_clock(void) { return ww_now() + wall_lead_ns; }
 
@@ -45,6 +46,7 @@ void ww_clock_setup(bool default_clock) {
     if (ww_cupti.ActivityRegisterTimestampCallback) ww_cupti.ActivityRegisterTimestampCallback(ww_now);
     return;
   }
+  registered = false;
   wall_lead_ns = measure_wall_lead();
   struct ww_clock r = read_both_clocks();
   on_wall_clock = is_steady_wall_clock(&r);
@@ -65,7 +67,6 @@ void ww_clock_put(const struct ww_clock *r) {
 uint64_t ww_clock_now(void) { return on_wall_clock ? steady_wall_clock() : read_both_clocks().cupti; }
 
 void ww_clock_undo_step(void) {
-  static bool registered; // A second registration corrupts times.
   if (!on_wall_clock || registered || !ww_cupti.ActivityRegisterTimestampCallback) return;
   struct ww_clock r = read_both_clocks();
   if (is_steady_wall_clock(&r)) return;

@@ -4,6 +4,9 @@
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static bool begun, by_api, captured, calls_on, work_on, ever_on;
+// Whether GPU work has records during a pause, which a detachment needs, and whether the agent has given that up.
+static bool keeping, stays_attached;
+static bool counting; // whether launches are being counted ahead of a window
 static int measuring, replaying, batching;
 static uint32_t announced = WW_UNPAUSED;
 
@@ -21,7 +24,9 @@ static uint32_t reason(void) {
 static void announce(uint32_t pause, uint32_t replayed) {
   if (pause == announced && !replayed) return;
   pthread_mutex_lock(&ww_activity.lock);
-  struct ww_switch r = {WW_HEAD(WW_SWITCH, r), ever_on || announced ? ww_now() : 0, pause, replayed};
+  struct ww_switch r = {WW_HEAD(WW_SWITCH, r), ever_on || announced ? ww_now() : 0, pause, replayed, 0, 0};
+  ww_launches_take(&r);
+  if (pause == WW_UNPAUSED && r.counted_ns) ww_launches_start();
   if (ww_reserve(&ww_activity, sizeof r)) {
     ww_put(&ww_activity, &r.head);
     announced = pause;
@@ -32,17 +37,22 @@ static void announce(uint32_t pause, uint32_t replayed) {
 // The caller holds the lock. Tracing is switched on before it is announced, and off after it is announced, so every
 // span that is announced as traced really was traced.
 static void apply(uint32_t replayed) {
-  if (!begun) return;
   uint32_t pause = reason();
+  if (!begun) {
+    if (announced != WW_UNPAUSED && (pause == WW_STOPPED || pause == WW_OFF_DUTY)) announce(pause, 0);
+    return;
+  }
   bool on = pause == WW_UNPAUSED || pause == WW_REPLAYING;
   bool work = on && !batching;
+  bool keep = !on && pause != WW_MEASURING && ww_shared->control.may_detach && !stays_attached;
   int change = on + work - calls_on - work_on;
   if (change > 0) {
-    ww_tracing_switch(on, work);
+    ww_tracing_switch(on, work, keep);
     ever_on = true;
   }
   announce(pause, replayed);
-  if (change < 0) ww_tracing_switch(on, work);
+  if (change < 0 || (!change && keep != keeping)) ww_tracing_switch(on, work, keep);
+  keeping = keep;
   calls_on = on;
   work_on = work;
 }
@@ -58,8 +68,38 @@ void ww_control_begin(bool capture_api, bool on) {
   pthread_mutex_lock(&lock);
   begun = true;
   by_api = capture_api;
-  ever_on = calls_on = work_on = on;
+  calls_on = work_on = on;
+  ever_on |= on;
   apply(0);
+  pthread_mutex_unlock(&lock);
+}
+
+void ww_control_end(void) {
+  pthread_mutex_lock(&lock);
+  begun = keeping = false;
+  pthread_mutex_unlock(&lock);
+}
+
+bool ww_control_can_detach(void) {
+  const struct ww_control *control = &ww_shared->control;
+  pthread_mutex_lock(&lock);
+  bool can = keeping && (control->pause == WW_STOPPED || control->pause == WW_OFF_DUTY) && !control->request;
+  pthread_mutex_unlock(&lock);
+  return can;
+}
+
+void ww_control_stay_attached(void) {
+  pthread_mutex_lock(&lock);
+  stays_attached = true;
+  apply(0);
+  pthread_mutex_unlock(&lock);
+}
+
+void ww_control_count(bool on) {
+  pthread_mutex_lock(&lock);
+  if (on && !counting) ww_launches_start();
+  if (counting && !on) ww_launches_stop();
+  counting = on;
   pthread_mutex_unlock(&lock);
 }
 

@@ -43,6 +43,7 @@ void ww_cupti_load(const char *path) {
   ww_cupti.ActivityFlushAll = require("cuptiActivityFlushAll", &missing);
   ww_cupti.ActivityGetNextRecord = require("cuptiActivityGetNextRecord", &missing);
   ww_cupti.ActivityGetNumDroppedRecords = require("cuptiActivityGetNumDroppedRecords", &missing);
+  ww_cupti.Finalize = require("cuptiFinalize", &missing);
   ww_cupti.GetCubinCrc = dlsym(library, "cuptiGetCubinCrc");
   ww_cupti.GetGraphNodeId = dlsym(library, "cuptiGetGraphNodeId");
   ww_cupti.ActivityRegisterTimestampCallback = dlsym(library, "cuptiActivityRegisterTimestampCallback");
@@ -87,22 +88,35 @@ const char *ww_cupti_name_if_listed(uint32_t domain, uint32_t function, const ch
   return !ww_cupti.GetCallbackName(domain, function, &name) && name && ww_has_prefix(name, prefixes) ? name : NULL;
 }
 
-static _Atomic uint8_t watchers[2][WW_MAX_FUNCTIONS];
+static _Atomic uint16_t watchers[2][WW_MAX_FUNCTIONS];
 
 uint32_t ww_cupti_watchers(uint32_t domain, uint32_t function) {
   return function < WW_MAX_FUNCTIONS ? watchers[domain == NV_DOMAIN_RUNTIME][function] : 0;
 }
 
 bool ww_cupti_watch_one(enum ww_watcher watcher, uint32_t domain, uint32_t function, bool on) {
-  _Atomic uint8_t *bits = &watchers[domain == NV_DOMAIN_RUNTIME][function];
+  _Atomic uint16_t *bits = &watchers[domain == NV_DOMAIN_RUNTIME][function];
   uint32_t before = on ? atomic_fetch_or(bits, watcher) : atomic_fetch_and(bits, ~watcher);
   return before & ~watcher || !ww_cupti.EnableCallback(on, ww_cupti.subscriber, domain, function);
 }
 
-bool ww_cupti_watch(enum ww_watcher watcher, const char *prefixes, bool on) {
+bool ww_cupti_watch_except(enum ww_watcher watcher, const char *prefixes, const char *exceptions, bool on) {
   bool ok = true;
   for (uint32_t domain = NV_DOMAIN_DRIVER; domain <= NV_DOMAIN_RUNTIME; domain++)
-    for (uint32_t function = 1; function < WW_MAX_FUNCTIONS && !ww_cupti.detached; function++)
-      if (ww_cupti_name_if_listed(domain, function, prefixes)) ok &= ww_cupti_watch_one(watcher, domain, function, on);
+    for (uint32_t function = 1; function < WW_MAX_FUNCTIONS && !ww_cupti.detached; function++) {
+      const char *name = ww_cupti_name_if_listed(domain, function, prefixes);
+      if (name && !ww_has_prefix(name, exceptions)) ok &= ww_cupti_watch_one(watcher, domain, function, on);
+    }
   return ok;
+}
+
+bool ww_cupti_watch(enum ww_watcher watcher, const char *prefixes, bool on) {
+  return ww_cupti_watch_except(watcher, prefixes, "", on);
+}
+
+void ww_cupti_finalize(uint32_t next_correlation_base) {
+  ww_cupti.detached = true;
+  ww_cupti.Finalize();
+  ww_cupti.correlation_base = next_correlation_base;
+  for (uint32_t function = 0; function < WW_MAX_FUNCTIONS; function++) watchers[0][function] = watchers[1][function] = 0;
 }

@@ -4,7 +4,7 @@
 // This goes on while tracing is paused, because a graph that is captured then can be launched at any later time.
 #include "agent.h"
 
-static _Atomic bool has_captured;
+static _Atomic uint64_t captures;
 
 void ww_graphs_setup(bool stacks) {
   ww_cupti_watch(WW_WATCH_CAPTURES,
@@ -14,12 +14,12 @@ void ww_graphs_setup(bool stacks) {
   ww_cupti.EnableCallback(1, ww_cupti.subscriber, NV_DOMAIN_RESOURCE, NV_NODE_CLONED);
 }
 
-bool ww_graphs_ever_captured(void) { return has_captured; }
+uint64_t ww_graphs_captures(void) { return captures; }
 
 void ww_graphs_note_capture(const struct nv_api_call *call) {
   bool begins = strstr(call->function, "Begin");
   if (call->site == NV_API_ENTER || (begins && *call->result)) return;
-  has_captured = true;
+  captures++;
   uintptr_t stream = (uintptr_t)((const struct nv_capture *)call->parameters)->stream;
   // Each thread has its own default stream, under the same few handles.
   if (stream <= (uintptr_t)WW_PER_THREAD_STREAM) stream = (uintptr_t)ww_tid() << 1 | 1;

@@ -7,33 +7,52 @@
 // A process that is killed loses what CUPTI gathered since the last tick.
 #define TICK_NS (100 * WW_MS)
 
-static bool tracing;
-static struct ww_message *deferred_trace; // a TRACE message that has WW_TRACE_LATE
+// What the agent has of CUPTI. While it is only subscribed, it counts launches.
+static enum { DETACHED, SUBSCRIBED, TRACING } stage;
+// The TRACE message, once that has succeeded. It has WW_TRACE_LATE, since any further attachment is late.
+static struct ww_message *settings;
 
-// Tries to attach CUPTI once for each change of the control block that asks for tracing or profiling.
+// Tries to attach CUPTI once for each change of the control block that needs it.
 static void attach_late(uint32_t sequence_seen) {
   static uint32_t tried;
   const struct ww_control *control = &ww_shared->control;
-  if ((control->pause == WW_STOPPED && !control->request) || sequence_seen == tried) return;
+  uint32_t pause = control->pause;
+  bool resting = pause == WW_STOPPED || pause == WW_OFF_DUTY;
+  if ((stage == DETACHED && resting && !control->request) || sequence_seen == tried) return;
   tried = sequence_seen;
   char why[WW_WHY_BYTES] = "";
-  ww_identify_devices();
-  int error = ww_attach(deferred_trace->value, deferred_trace->text, why);
-  tracing = !error;
+  int error = 0;
+  if (stage == DETACHED) {
+    ww_identify_devices();
+    error = ww_subscribe(settings->value, why);
+    if (!error) stage = SUBSCRIBED;
+    if (!error) ww_flush_at_exit(); // CUPTI may have registered exit handlers, which must run after the agent's.
+  }
+  if (!error && pause != WW_COUNTING) {
+    error = ww_start_tracing(settings->value, settings->text, why);
+    stage = error ? DETACHED : TRACING;
+  }
   if (error) ww_report(WW_REFUSED, error, why);
+}
+
+static void apply_control_block(uint32_t sequence_seen) {
+  bool counting = ww_shared->control.pause == WW_COUNTING;
+  if (!counting) ww_control_count(false);
+  if (stage != TRACING && settings) attach_late(sequence_seen);
+  if (counting && stage != DETACHED) ww_control_count(true);
+  ww_control_update();
+  if (stage == TRACING) ww_measure_update();
+  ww_sampler_update();
+  ww_torch_update();
+  if (stage == TRACING && ww_detach_update()) stage = DETACHED;
 }
 
 static void *collect(void *unused) {
   struct ww_control *control = &ww_shared->control;
+  ww_gate_exempt_thread();
   for (bool last = false; !last && ww_collector_alive();) {
     uint32_t sequence_seen = control->sequence;
-    if (!tracing && deferred_trace) attach_late(sequence_seen);
-    if (tracing) {
-      ww_control_update();
-      ww_measure_update();
-    }
-    ww_sampler_update();
-    ww_torch_update();
+    apply_control_block(sequence_seen);
     control->acknowledged = sequence_seen;
     if (!ww_exit.exiting && ww_exit.profilers_stopping == ww_exit.profilers_stopped)
       ww_futex_wait(&control->sequence, sequence_seen, ww_now() + TICK_NS);
@@ -44,14 +63,14 @@ static void *collect(void *unused) {
     }
     last = ww_exit.exiting;
     if (last) ww_sampler_finish();
-    if (tracing) {
-      ww_control_update();
+    if (stage == TRACING) {
       ww_flush(last);
     } else {
       ww_poll_contexts();
     }
     if (last) ww_shared->finished = 1;
   }
+  ww_detach_cancel();
   // glibc keeps a buffer after a failed dlsym until dlerror returns NULL. A leak checker in the program would report it.
   while (dlerror()) {
   }
@@ -71,13 +90,17 @@ static void trace(const struct ww_message *m) {
   char why[WW_WHY_BYTES] = "";
   int error = 0;
   if (m->value & WW_TRACE_LATE) {
-    static struct ww_message kept;
-    kept = *m;
-    deferred_trace = &kept;
     ww_control_start_paused();
   } else {
-    error = ww_attach(m->value, m->text, why);
-    tracing = !error;
+    error = ww_subscribe(m->value, why);
+    if (!error) error = ww_start_tracing(m->value, m->text, why);
+    if (!error) stage = TRACING;
+  }
+  if (!error) {
+    static struct ww_message kept;
+    kept = *m;
+    kept.value |= WW_TRACE_LATE;
+    settings = &kept;
   }
   ww_send(WW_RESULT, error, 0, why);
 }

@@ -313,8 +313,11 @@ static void end_idle_batch(struct job *j) {
   }
 }
 
+static bool watching;
+
+bool ww_measure_is_idle(void) { return !watching; }
+
 void ww_measure_update(void) {
-  static bool watching;
   for (int i = 0; open_jobs && i < WW_MAX_DEVICES; i++)
     if (jobs[i].context) with_job(&jobs[i], false, end_idle_batch);
   bool wanted = ww_shared->control.request || open_jobs;

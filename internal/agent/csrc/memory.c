@@ -2,7 +2,8 @@
 // the live blocks, and ignores the second report when a runtime call makes a driver call.
 //
 // An allocation is reported when its call has succeeded. A release is reported when its call starts, because another
-// thread can get the same address before that call returns. Both go on while tracing is paused.
+// thread can get the same address before that call returns. Both go on while tracing is paused, but end for
+// good when CUPTI is first detached, because a release that was missed would look like a leak.
 #include "agent.h"
 
 enum layout { ALLOCATE, ALLOCATE_PITCHED, ALLOCATE_ASYNC, ALLOCATE_FROM_POOL, CREATE, MAP, RETAIN, FREE, FREE_ASYNC, UNMAP };
@@ -47,7 +48,7 @@ void ww_memory_setup(void) {
 
 // A call on a stream that is being captured allocates or frees nothing. It adds a node to the graph.
 static bool is_captured(void *stream, bool per_thread) {
-  return ww_graphs_ever_captured() && ww_capturing(!stream && per_thread ? WW_PER_THREAD_STREAM : stream);
+  return ww_graphs_captures() && ww_capturing(!stream && per_thread ? WW_PER_THREAD_STREAM : stream);
 }
 
 // Fills in the record from a call's parameters, and returns whether the call concerns GPU memory.

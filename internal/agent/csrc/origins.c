@@ -15,31 +15,26 @@ enum { SLOTS = 1 << 19 };
 #define BY_RUNTIME ((uint64_t)WW_MAX_STACKS)
 static _Atomic uint64_t by_correlation[SLOTS];
 static char prefixes[WW_MAX_TEXT];
-static _Atomic bool enabled;
+static _Atomic bool enabled, watches_runtime_launches;
 
 void ww_origins_request(const char *function_prefixes) { strcpy(prefixes, function_prefixes); }
 
-static void watch_calls(bool runtime_launches) {
-  for (uint32_t domain = NV_DOMAIN_DRIVER; domain <= NV_DOMAIN_RUNTIME; domain++)
-    for (uint32_t function = 1; function < WW_MAX_FUNCTIONS && !ww_cupti.detached; function++) {
-      const char *name = ww_cupti_name_if_listed(domain, function, prefixes);
-      if (name && (domain == NV_DOMAIN_RUNTIME && strstr(name, "LaunchKernel")) == runtime_launches)
-        ww_cupti_watch_one(WW_WATCH_STACKS, domain, function, true);
-    }
-}
+#define RUNTIME_LAUNCHES "cudaLaunchKernel\n__cudaLaunchKernel\n"
 
 void ww_origins_watch_runtime_launches(void) {
-  static atomic_flag done = ATOMIC_FLAG_INIT;
-  if (enabled && !atomic_flag_test_and_set(&done)) watch_calls(true);
+  if (enabled && !atomic_exchange(&watches_runtime_launches, true)) ww_cupti_watch(WW_WATCH_STACKS, RUNTIME_LAUNCHES, true);
 }
 
 bool ww_origins_setup(bool at_once) {
   if (!*prefixes) return false;
-  ww_threads_setup();
-  ww_python_find();
-  ww_torch_find();
-  enabled = true;
-  watch_calls(false);
+  if (!enabled) {
+    ww_threads_setup();
+    ww_python_find();
+    ww_torch_find();
+    enabled = true;
+  }
+  watches_runtime_launches = false;
+  ww_cupti_watch_except(WW_WATCH_STACKS, prefixes, RUNTIME_LAUNCHES, true);
   if (!at_once) ww_origins_watch_runtime_launches();
   // PyTorch's callbacks must be on before the first operator that follows one of these calls.
   ww_cupti_watch(WW_WATCH_STACKS, "cuProfilerStart\ncuStreamBeginCapture\ncudaStreamBeginCapture\n", true);

@@ -47,12 +47,13 @@ static void make_image(struct ww_profiler *p, const char *names, const char *end
 void ww_profiler_open(struct ww_profiler *p, void *context, bool user_range, const struct ww_message *answer,
                       uint8_t *setup) {
   static pthread_once_t once = PTHREAD_ONCE_INIT;
-  static atomic_bool initialized;
+  static _Atomic uint32_t initialized; // 1 + the number of detachments before the last initialization
   pthread_once(&once, ww_cupti_load_perfworks);
   *p = (struct ww_profiler){
       .context = context, .setup = setup, .user_range = user_range, .batch = (uint32_t)answer->code};
-  if (!initialized) call(p, "cuptiProfilerInitialize", &(struct nv_profiler){.size = NV_SIZE(nv_profiler, reserved)});
-  if (!p->error) initialized = true;
+  if (initialized != 1 + ww_shared->detachments)
+    call(p, "cuptiProfilerInitialize", &(struct nv_profiler){.size = NV_SIZE(nv_profiler, reserved)});
+  if (!p->error) initialized = 1 + ww_shared->detachments;
   struct nv_range_enable enable = {.size = NV_SIZE(nv_range_enable, object), .context = context};
   call(p, "cuptiRangeProfilerEnable", &enable);
   if (!p->error) p->object = enable.object;

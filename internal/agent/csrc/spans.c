@@ -19,6 +19,12 @@ void ww_span_edge(bool on, bool from_start) {
   pthread_mutex_unlock(&ww_activity.lock);
 }
 
+void ww_spans_forget(void) {
+  pthread_mutex_lock(&ww_activity.lock);
+  count = 0;
+  pthread_mutex_unlock(&ww_activity.lock);
+}
+
 bool ww_span_touches(uint64_t start, uint64_t end) {
   uint64_t low = count > KEPT ? count - KEPT : 0, high = count;
   if (count && times[(count - 1) % KEPT] <= start) low = count;

@@ -61,7 +61,7 @@ static bool sees_one_gpu(uint32_t flags) {
   return flags & WW_TRACE_ONE_GPU || (visible && !strchr(visible, ','));
 }
 
-void ww_tracing_switch(bool calls, bool work) {
+void ww_tracing_switch(bool calls, bool work, bool keep) {
   if (ww_cupti.detached) return;
   // Once tracing is switched on again, CUPTI may stop calling back for the runtime's calls.
   if (!work) {
@@ -71,7 +71,7 @@ void ww_tracing_switch(bool calls, bool work) {
   if (calls) ww_span_edge(true, false);
   // Before 13.3, CUPTI leaks memory for a graph's copy and memset nodes while it traces kernels without them.
   // So kernels go on last and off first, and where kernels have to stay on, copies and memsets do too.
-  bool on = work || (trace_flags & WW_TRACE_KEEP_KERNELS && enabled[NV_KIND_KERNEL]);
+  bool on = work || keep || (trace_flags & WW_TRACE_KEEP_KERNELS && enabled[NV_KIND_KERNEL]);
   if (!on) report_if_error(switch_kind(NV_KIND_KERNEL, false), "kernel tracing cannot be paused");
   report_if_error(switch_kind(NV_KIND_MEMCPY, on), "copies cannot be traced");
   switch_peer_copies(on && !no_peers);
@@ -79,6 +79,11 @@ void ww_tracing_switch(bool calls, bool work) {
   if (on) report_if_error(switch_kind(NV_KIND_KERNEL, true), "kernels cannot be traced");
   report_if_error(switch_kind(NV_KIND_OVERHEAD, work), "overhead cannot be traced");
   if (!calls) ww_span_edge(false, false);
+}
+
+void ww_tracing_end(void) {
+  switch_kind(NV_KIND_KERNEL, false);
+  for (uint32_t kind = 0; kind < sizeof enabled / sizeof *enabled; kind++) switch_kind(kind, false);
 }
 
 bool ww_tracing_lacks_peers(void) { return no_peers; }
@@ -90,7 +95,7 @@ void ww_tracing_setup(uint32_t flags, const char *prefixes, bool at_once) {
   no_peers = at_once && sees_one_gpu(flags) && ww_cupti_watch(WW_WATCH_PEERS, PEER_FUNCTIONS, true);
   if (at_once) {
     ww_span_edge(true, true);
-    ww_tracing_switch(true, true);
+    ww_tracing_switch(true, true, false);
   }
   trace_calls(NV_DOMAIN_DRIVER, NV_KIND_DRIVER, ww_cupti.ActivityEnableDriverApi, prefixes,
               "driver calls cannot be traced");

@@ -18,8 +18,11 @@ static void count_launch(void) {
   atomic_store_explicit(&ww_launch_records, count + 1, memory_order_relaxed);
 }
 
+static uint32_t unique(uint32_t correlation) { return correlation ? correlation + ww_cupti.correlation_base : 0; }
+
 static void put_work(struct ww_work *r, const char *name, uint8_t state) {
   count_launch();
+  r->correlation = unique(r->correlation);
   r->state = state;
   bool notice = state == WW_PENDING; // a pending record is sent again later, so dropping it loses nothing
   if (ww_describe_device(&ww_activity, r->ordinal) && ww_intern(&ww_activity, name, &r->name, NULL, NULL) &&
@@ -52,8 +55,8 @@ static void put_call(const struct nv_call *c, uint32_t kind) {
   const char *name = ww_traced_call(kind, c->function);
   if (name) count_launch();
   if (!name || !ww_span_touches(c->start, c->end)) return;
-  struct ww_call r = {WW_HEAD(WW_CALL, r), c->start, c->end, .tid = c->tid, .correlation = c->correlation,
-                      .result = c->result, .stack = ww_stack_of_call(c->correlation)};
+  struct ww_call r = {WW_HEAD(WW_CALL, r), c->start, c->end, .tid = c->tid, .correlation = unique(c->correlation),
+                      .result = c->result, .stack = ww_stack_of_call(unique(c->correlation))};
   if (ww_intern(&ww_activity, name, &r.name, NULL, NULL)) ww_put(&ww_activity, &r.head);
   else ww_drop(&ww_activity, sizeof r);
 }

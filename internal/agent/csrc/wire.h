@@ -41,6 +41,7 @@ enum ww_trace_flags {
   WW_TRACE_ONE_GPU = 32,       // the host has no second GPU
   WW_TRACE_DEFAULT_CLOCK = 64, // register no timestamp callback unless the wall clock steps
   WW_TRACE_STALLS = 128,       // keep the line tables of cubins, for the devices that become WW_READY_FOR_STALLS
+  WW_TRACE_COUNT = 256,        // count launches, for the windows of --duty
 };
 
 enum { WW_MAX_TEXT = 4096, WW_PACKET_BYTES = 32768, WW_MAX_RANGE_NAME = 1024 };
@@ -74,6 +75,7 @@ enum ww_pause {
   WW_UNCAPTURED = 3,
   WW_MEASURING = 4, // measuring a range, whose counts tracing would raise, or anything in a running job
   WW_REPLAYING = 5, // replaying a kernel, for which CUPTI gives a record with no timestamps
+  WW_COUNTING = 6,  // counting launches before a window; it is announced as WW_OFF_DUTY
 };
 
 enum ww_request_kind {
@@ -92,6 +94,7 @@ struct ww_control {
   _Atomic uint64_t skip;
   _Atomic uint64_t count; // 0 is no limit
   _Atomic uint32_t kind;
+  _Atomic uint32_t may_detach; // whether CUPTI is to be detached in WW_STOPPED and WW_OFF_DUTY. It never returns to 1
   // The collector sets these NVTX range names before it passes the memory to the agent, and never changes them.
   char capture_range[WW_MAX_RANGE_NAME];
   char measured_range[WW_MAX_RANGE_NAME];
@@ -128,6 +131,7 @@ struct ww_shared {
   _Atomic uint64_t cupti_dropped;
   _Atomic uint64_t held_since_ns;         // CUPTI has kept unsent records since then, or 0
   _Atomic uint32_t finished;              // the agent has handed over everything
+  _Atomic uint32_t detachments;           // how many times the agent has detached CUPTI
   _Atomic uint32_t ready[WW_MAX_DEVICES]; // a ww_readiness, once the collector's samplers are live on the device
   struct ww_control control;
 };
@@ -294,6 +298,8 @@ struct ww_switch {
   uint64_t time; // 0 if the process has been untraced since it started
   uint32_t pause;
   uint32_t replayed; // the correlation ID of a replayed launch, or 0
+  uint64_t launches; // the launch calls in counted_ns, which ended at about this time
+  uint64_t counted_ns;
 };
 
 enum ww_problem_kind {
@@ -315,6 +321,14 @@ enum ww_problem_kind {
   WW_SECOND_CONTEXT = 13, // the code is the device's ordinal
   WW_STALLS_STUCK = 14,
   WW_TOO_MANY_LINES = 15,
+  WW_STAYS_ATTACHED = 16, // the agent has stopped trying to detach CUPTI; the code is a ww_obstacle
+};
+
+enum ww_obstacle {
+  WW_NO_OBSTACLE = 0,
+  WW_RUNNING_WORK = 1,
+  WW_GRAPH_THREADS = 2, // a thread that launches graphs did not come to wait
+  WW_LONG_CALL = 3,
 };
 
 struct ww_problem {

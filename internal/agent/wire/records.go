@@ -187,10 +187,12 @@ type Clock struct {
 
 // Switch is a change in whether the process is traced.
 type Switch struct {
-	Head     Head
-	Time     int64
-	Pause    uint32
-	Replayed uint32
+	Head      Head
+	Time      int64
+	Pause     uint32
+	Replayed  uint32
+	Launches  uint64
+	CountedNs int64
 }
 
 // Kinds of Problem.
@@ -213,6 +215,16 @@ const (
 	SecondContext = 13
 	StallsStuck   = 14
 	TooManyLines  = 15
+
+	StaysAttached = 16
+)
+
+// Obstacles to detaching CUPTI.
+const (
+	NoObstacle   = 0
+	RunningWork  = 1
+	GraphThreads = 2
+	LongCall     = 3
 )
 
 // Problem is a condition that the collector explains to the user.

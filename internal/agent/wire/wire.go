@@ -32,6 +32,7 @@ const (
 	TraceOneGPU       = 32
 	TraceDefaultClock = 64
 	TraceStalls       = 128
+	TraceCount        = 256
 )
 
 // Reasons why a process is not being traced.
@@ -42,6 +43,7 @@ const (
 	Uncaptured = 3
 	Measuring  = 4
 	Replaying  = 5
+	Counting   = 6
 )
 
 // Kinds of profile request.
@@ -102,6 +104,7 @@ type Control struct {
 	Skip          atomic.Uint64
 	Count         atomic.Uint64
 	Kind          atomic.Uint32
+	MayDetach     atomic.Uint32
 	CaptureRange  [MaxRangeName]byte
 	MeasuredRange [MaxRangeName]byte
 }
@@ -120,6 +123,7 @@ type Shared struct {
 	CuptiDropped atomic.Uint64
 	HeldSinceNs  atomic.Uint64
 	Finished     atomic.Uint32
+	Detachments  atomic.Uint32
 	Ready        [MaxDevices]atomic.Uint32
 	Control      Control
 }

@@ -59,6 +59,9 @@ func (v Version) String() string {
 	return "11 or older"
 }
 
+// DetachesSafely reports whether detaching was tried on this release, and did no harm.
+func (v Version) DetachesSafely() bool { return v == SwitchesOffSafely }
+
 // CallbackZeroesTimes reports whether registering a timestamp callback can give kernels zero times. That is so from
 // 12.6 Update 2, which has the same version number as 12.6, until 13.1.
 func (v Version) CallbackZeroesTimes() bool { return v >= first126 && v < first131 }

@@ -57,14 +57,18 @@ func (g *graphOrigins) captureChanged(r *wire.Capture) {
 		delete(g.captures, r.Stream)
 	}
 	if len(g.captures) == 0 || len(g.captures) == maxCaptures {
-		g.captures = map[uint64]capture{}
-		g.open = map[uint32][]capturedRange{}
-		g.collectives = map[uint32]*capturedCollectives{}
-		g.groups = 0
+		g.forgetCaptures()
 	}
 	if r.Begins != 0 {
 		g.captures[r.Stream] = capture{r.TID, g.pushes}
 	}
+}
+
+func (g *graphOrigins) forgetCaptures() {
+	g.captures = map[uint64]capture{}
+	g.open = map[uint32][]capturedRange{}
+	g.collectives = map[uint32]*capturedCollectives{}
+	g.groups = 0
 }
 
 // noteMarker follows the pushes and pops during captures.

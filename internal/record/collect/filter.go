@@ -31,6 +31,8 @@ func (f *launchFilter) activate() {
 	}
 }
 
+func (f *launchFilter) deactivate() { *f = launchFilter{kernels: f.kernels, graphs: f.graphs} }
+
 func (f *launchFilter) applies(kind recording.OpKind) bool {
 	return f.called != nil && (f.kernels && kind != recording.OpGraph || f.graphs && kind == recording.OpGraph)
 }

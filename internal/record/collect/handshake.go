@@ -210,7 +210,11 @@ func (c *Collector) tryCUPTI(agent agentConn, s *session, path string, target cu
 			flags |= wire.TraceLate
 		}
 		s.filter.graphs = c.opts.WholeGraphs
+		s.planDetaching(version)
 	})
+	if c.opts.Duty > 0 {
+		flags |= wire.TraceCount
+	}
 	if c.sensors != nil && c.sensors.oneGPU() {
 		flags |= wire.TraceOneGPU
 	}
@@ -240,7 +244,7 @@ func (c *Collector) tryCUPTI(agent agentConn, s *session, path string, target cu
 			p.CUPTIVersion = int(version)
 			c.sawTracing = true
 		})
-		c.locked(func() { s.filter.kernels = flags&wire.TraceKeepKernels != 0 })
+		c.locked(func() { s.filter.kernels = flags&wire.TraceKeepKernels != 0 || s.detaching.possible })
 		if c.opts.Tracing != nil {
 			c.firstTrace.Do(func() { c.opts.Tracing(version) })
 		}

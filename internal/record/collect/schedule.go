@@ -3,7 +3,6 @@ package collect
 import (
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -11,7 +10,6 @@ import (
 
 	"github.com/wattwarp/wattwarp/internal/agent/wire"
 	"github.com/wattwarp/wattwarp/internal/sys/clock"
-	"github.com/wattwarp/wattwarp/internal/timeline"
 	"github.com/wattwarp/wattwarp/recording"
 )
 
@@ -37,7 +35,9 @@ const acknowledgeTimeout = 2 * time.Second
 
 // scheduleState is the state of the schedule. The collector's lock guards it.
 type scheduleState struct {
-	paused, offDuty bool
+	paused bool
+	// dutyPause is what the duty cycle asks of the agents: wire.OffDuty, wire.Counting or wire.Unpaused.
+	dutyPause uint32
 	// countersPaused stops counter sampling. It is cleared a moment before paused is.
 	countersPaused bool
 	started        chan struct{} // closed when tracing first starts
@@ -50,7 +50,9 @@ type scheduleState struct {
 func (c *Collector) startSchedule() {
 	s := c.opts.Schedule
 	c.paused = s.Paused || s.Delay > 0
-	c.offDuty = s.Duty > 0
+	if s.Duty > 0 {
+		c.dutyPause = wire.OffDuty
+	}
 	c.started = make(chan struct{})
 	c.countersPaused = c.paused
 	if !c.paused {
@@ -95,30 +97,6 @@ func (c *Collector) sleep(d time.Duration) bool {
 	}
 }
 
-// runDutyCycle traces one window at a random place in each period, so that the windows cannot synchronize with the
-// program's iterations.
-func (c *Collector) runDutyCycle() {
-	rest := time.Duration(float64(timeline.DutyWindow) * (1/c.opts.Duty - 1))
-	for after := time.Duration(0); ; {
-		before := rand.N(rest + 1)
-		if !c.sleep(after + before) {
-			return
-		}
-		c.locked(func() {
-			c.offDuty = false
-			c.writeControlBlocks()
-		})
-		if !c.sleep(timeline.DutyWindow) {
-			return
-		}
-		c.locked(func() {
-			c.offDuty = true
-			c.writeControlBlocks()
-		})
-		after = rest - before
-	}
-}
-
 // writeControlBlock writes the current settings to the agent's control block and wakes the agent. It needs the lock.
 func (s *session) writeControlBlock() {
 	if s.ring == nil {
@@ -126,16 +104,19 @@ func (s *session) writeControlBlock() {
 	}
 	c := s.c
 	block := &s.ring.Shared.Control
-	pause := uint32(wire.Unpaused)
+	pause := c.dutyPause
 	if c.paused {
 		pause = wire.Stopped
 	} else if c.request != nil && c.opts.Profile == nil {
 		// In a job that has been stopped and started, CUPTI hides the runtime's launches from the agent while tracing
 		// is on.
 		pause = wire.Measuring
-	} else if c.offDuty {
-		pause = wire.OffDuty
 	}
+	mayDetach := uint32(0)
+	if s.mayDetach() {
+		mayDetach = 1
+	}
+	block.MayDetach.Store(mayDetach)
 	block.Pause.Store(pause)
 	if request := c.request; request != nil {
 		block.Kind.Store(request.kind())

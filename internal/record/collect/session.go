@@ -43,7 +43,8 @@ type session struct {
 	stalls    stalls
 
 	switches
-	hidden hiddenWork
+	detaching detaching
+	hidden    hiddenWork
 	// contexts counts the CUDA contexts that the process has created.
 	contexts int
 	// mps and greenContext mean that the process uses those features, which rule out range profiling.
@@ -114,6 +115,7 @@ func (s *session) drain() {
 		return
 	}
 	s.countLosses(began)
+	s.followDetachments()
 	s.flushHiddenWork(began-usualLag, false)
 	s.before = began
 }

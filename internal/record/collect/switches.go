@@ -52,15 +52,17 @@ func (s *session) switched(r *wire.Switch) bool {
 	if !off && s.off {
 		s.off = false
 		s.onAt = r.Time
+		s.refused = false
+		s.resumeAfterDetaching()
 		s.mayRunHiddenWork(r.Time, r.Time) // A graph may have been launched during the pause.
 	} else if off && !s.off {
 		s.off = true
 		s.offAt = r.Time
 	}
-	if off && s.filter.graphs {
+	if off && (s.filter.graphs || s.detaching.possible) {
 		s.filter.activate()
 	}
-	if off && s.filter.kernels && s.offAt != s.process.Start {
+	if off && s.filter.kernels && !s.detaching.possible && s.offAt != s.process.Start {
 		s.filter.activate()
 		s.c.note(fmt.Sprintf("CUPTI %s can hang a program when tracing is switched off, "+
 			"so it goes on tracing kernels, copies and memsets between the traced spans: they are "+
@@ -69,7 +71,9 @@ func (s *session) switched(r *wire.Switch) bool {
 	}
 	if pause := pauses[r.Pause]; pause != s.pause {
 		s.pause = pause
-		s.c.w.Switches.Append(recording.Switch{Time: r.Time, Process: s.id, Pause: pause})
+		s.c.w.Switches.Append(recording.Switch{
+			Time: r.Time, Process: s.id, Pause: pause, Launches: r.Launches, CountedNs: max(r.CountedNs, 0),
+		})
 	}
 	return true
 }

@@ -158,6 +158,9 @@ func (s *session) problem(l *lane, r *wire.Problem) bool {
 	case wire.GreenContext:
 		s.greenContext = true
 		return true
+	case wire.StaysAttached:
+		s.stayAttached(obstacles[r.Code])
+		return true
 	}
 	if s.stallProblem(r, n.text) {
 		return true
@@ -342,7 +345,9 @@ func (s *session) context(r *wire.Context) bool {
 	}
 	if r.Destroyed == 0 {
 		s.contexts++
+		s.detaching.liveContexts++
 	} else {
+		s.detaching.liveContexts--
 		s.memory.contextDestroyed(r.Context, r.Time)
 	}
 	if d.selected {

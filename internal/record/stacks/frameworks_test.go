@@ -70,6 +70,10 @@ func TestXLAFrames(t *testing.T) {
 			"\n- /a.py:12[main] sub\n- /a.py:12[main] square\n", false, "sub, square"},
 		{"a function without a frame of its own", "XlaModule:#hlo_module=jit_apply#", outside, fusion,
 			"\n- /a.py:3[MLP.__call__]\n-- /a.py:1[f] tanh\n", false, "/a.py:3 MLP.__call__; /a.py:1 f; tanh"},
+		{"a product's name on a reshape", step, outside, "Thunk:#hlo_op=fusion.96,unique_hlo_op_id=2#",
+			"\n- /a.py:5[step] dot_general\n- /a.py:6[step] exp\n- /a.py:6[step] sub\n", false, "/a.py:6 step; dot_general, exp, sub"},
+		{"a product with an epilogue", step, outside, "Thunk:#hlo_op=gemm_fusion_dot.1,unique_hlo_op_id=2#",
+			"\n- /a.py:5[step] dot_general\n- /a.py:6[step] exp\n- /a.py:6[step] sub\n", false, "/a.py:5 step; dot_general, exp, sub"},
 		{"a loop", step, outside, "Thunk:#name=while,hlo_op=while.4#", "\n- /a.py:5[step]\n-- /a.py:2[body] body/dot_general\n" +
 			"- /a.py:5[step] cond/lt\n", false, "/a.py:5 step; while"},
 		{"no metadata", step, "", "Thunk:#hlo_op=copy.3.1,unique_hlo_op_id=2#", "\n", false, "copy"},

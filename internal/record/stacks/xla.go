@@ -30,11 +30,12 @@ var (
 	notInName    = regexp.MustCompile(`[^A-Za-z0-9_.-]`)
 	controlFlow  = regexp.MustCompile(`^(while|conditional|call|command_buffer)`)
 
-	// costlyOperators has the operators that decide a fused kernel's time, from the most costly.
-	costlyOperators = []*regexp.Regexp{
-		regexp.MustCompile(`^(dot_general|conv_general)`),
-		regexp.MustCompile(`^(reduce|scatter|gather|sort|cum|arg(max|min))`),
-	}
+	// These operators decide a fused kernel's time.
+	products   = regexp.MustCompile(`^(dot_general|conv_general)`)
+	reductions = regexp.MustCompile(`^(reduce|scatter|gather|sort|cum|arg(max|min))`)
+	// plainFusion matches the thunks that have no matrix product. A product's name in one of them is on the reshaping of
+	// its operands or result, or on a small product that became a reduction.
+	plainFusion = regexp.MustCompile(`^(loop_|input_|wrapped_|fusion$|triton_softmax)`)
 )
 
 // tracedStack is the stack of one of a thunk's operators, from the outermost frame.
@@ -57,7 +58,7 @@ func (p *Process) xlaFrames(s *symbol, wholeStack bool) (frames []frame) {
 	}
 	if len(stacks) > 0 {
 		common := parseLocationList(s.file)
-		own := mainStack(stacks).frames
+		own := mainStack(stacks, submatch(thunkHLO, thunk)).frames
 		frames = slices.Concat(common, own)
 		if !wholeStack {
 			start := compiledFunctionIndex(frames, submatch(moduleName, module))
@@ -148,17 +149,21 @@ func (s *tracedStack) innermost() place {
 
 // mainStack chooses the one stack to which a fused kernel is charged: that of its most costly operator or, among equals,
 // of the line with the most operators.
-func mainStack(stacks []tracedStack) tracedStack {
+func mainStack(stacks []tracedStack, hlo string) tracedStack {
 	operators := map[place]int{}
 	for i := range stacks {
 		operators[stacks[i].innermost()]++
 	}
 	rank := func(s tracedStack) int {
-		i := slices.IndexFunc(costlyOperators, func(r *regexp.Regexp) bool { return r.MatchString(s.operator) })
-		if i < 0 {
-			return len(costlyOperators)
+		switch isProduct := products.MatchString(s.operator); {
+		case isProduct && !plainFusion.MatchString(hlo):
+			return 0
+		case reductions.MatchString(s.operator):
+			return 1
+		case isProduct && strings.HasPrefix(hlo, "input_reduce"):
+			return 2
 		}
-		return i
+		return 3
 	}
 	return slices.MinFunc(stacks, func(a, b tracedStack) int {
 		return cmp.Or(cmp.Compare(rank(a), rank(b)), cmp.Compare(operators[b.innermost()], operators[a.innermost()]),

@@ -137,13 +137,19 @@ int fake_set_device(int d) {
   return 0;
 }
 
-static void drain(void) {
+static void drain_device(int d) {
   uint64_t end = 0;
   pthread_mutex_lock(&lock);
   for (int s = 0; s < STREAMS; s++)
-    if (busy_until[device][s] > end) end = busy_until[device][s];
+    if (busy_until[d][s] > end) end = busy_until[d][s];
   pthread_mutex_unlock(&lock);
   sleep_until(end);
+}
+
+static void drain(void) { drain_device(device); }
+
+void fake_drain_devices(void) {
+  for (int d = 0; d < visible_count; d++) drain_device(d);
 }
 
 void fake_reset_device(void) {

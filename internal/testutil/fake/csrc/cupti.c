@@ -9,6 +9,8 @@
 // - Work in the body of a conditional node has no correlation ID.
 // - After kernel records have been enabled three times, runtime launches have no driver callbacks while they are on.
 // - Enabling anything after a fatal error crashes.
+// - cuptiSubscribe and cuptiFinalize wait for the GPU. Correlation IDs start again after cuptiFinalize, which leaks memory.
+// - The program crashes if a graph is launched during cuptiFinalize, or if a thread is then in an entry's callback.
 //
 // It also has the faults in NVIDIA's release notes. Graphs that are launched from the device give no records, nor do
 // conditional nodes before 12.8 and driver 565. Tracing a cooperative kernel under MPS before 13.0 or Hopper ends the
@@ -110,7 +112,7 @@ static struct buffer *buffers, *filling;
 static struct waiting *work, **work_end = &work;
 static nv_buffer_request request;
 static nv_buffer_complete complete;
-static nv_callback subscriber;
+static _Atomic nv_callback subscriber;
 static char subscriber_name[64];
 static atomic_int kinds[64], calls[FUNCTIONS], callbacks[FUNCTIONS];
 static atomic_bool resource_callbacks[32];
@@ -217,27 +219,37 @@ static uint32_t number_of(const char *name) {
 
 static atomic_int callback_count, kernel_enablings, one_by_one, calls_went_off;
 static __thread bool in_runtime;
+static atomic_bool all_callbacks[2], finalizing;
+static atomic_int in_entry_callback;
+static _Atomic uint32_t latest_correlation, forgotten_correlations;
 
 static void on_driver(const struct nv_api_call *call) {
   if (kernel_enablings > 2 && kinds[NV_KIND_KERNEL] && in_runtime && !strncmp(call->function, "cuLaunch", 8) &&
       call->site == NV_API_ENTER) {
     return;
   }
-  if (callback_count && subscriber && callbacks[number_of(call->function)]) {
-    subscriber(NULL, is_runtime(number_of(call->function)) ? NV_DOMAIN_RUNTIME : NV_DOMAIN_DRIVER,
-               number_of(call->function), call);
-  }
+  nv_callback callback = subscriber;
+  if (!callback || !(callback_count || all_callbacks[0])) return;
+  uint32_t function = number_of(call->function);
+  if (!callbacks[function] && !all_callbacks[is_runtime(function)]) return;
+  struct nv_api_call renumbered = *call;
+  if (call->correlation) renumbered.correlation -= forgotten_correlations;
+  in_entry_callback += call->site == NV_API_ENTER;
+  callback(NULL, is_runtime(function) ? NV_DOMAIN_RUNTIME : NV_DOMAIN_DRIVER, function, &renumbered);
+  in_entry_callback -= call->site == NV_API_ENTER;
 }
 
 static uint32_t as_reported(uint32_t correlation) {
   static _Atomic long stuck = -1;
   if (stuck < 0) stuck = setting("FAKE_CUPTI_STUCK", 0);
+  correlation -= forgotten_correlations;
   return stuck && correlation > stuck ? (uint32_t)stuck : correlation;
 }
 
 static void *on_enter(const char *name, uint32_t correlation) {
   uint32_t function = number_of(name);
   uint32_t kind = (in_runtime = is_runtime(function)) ? NV_KIND_RUNTIME : NV_KIND_DRIVER;
+  latest_correlation = correlation;
   if (!kinds[kind] && !(calls[function] && one_by_one)) return NULL;
   struct nv_call *call = malloc(sizeof *call);
   uint32_t tid = system_threads ? (uint32_t)syscall(SYS_gettid) : (uint32_t)pthread_self();
@@ -326,6 +338,7 @@ static bool is_zeroed(const struct fake_work *w) {
 }
 
 static void on_work(const struct fake_work *w) {
+  if (w->node && finalizing) abort();
   bool replayed = profile_work(w, kinds[NV_KIND_KERNEL]);
   sample_work(w);
   if (w->node && !kinds[NV_KIND_KERNEL]) overwrite(w);
@@ -440,8 +453,9 @@ int cuptiActivityGetNextRecord(uint8_t *buffer, size_t used, uint8_t **record) {
   return 0;
 }
 
+static const struct fake_hooks hooks = {on_context, on_enter, on_leave, on_work, on_driver, on_node};
+
 int cuptiActivityRegisterCallbacks(nv_buffer_request r, nv_buffer_complete c) {
-  static const struct fake_hooks hooks = {on_context, on_enter, on_leave, on_work, on_driver, on_node};
   pthread_t thread;
   bool first = !complete;
   request = r;
@@ -462,7 +476,10 @@ int cuptiActivityGetNumDroppedRecords(void *context, uint32_t stream, size_t *co
 int cuptiSubscribe(void **handle, nv_callback callback, void *user) {
   if (setting("FAKE_CUPTI_BROKEN", 0) == VERSION || user) return fail(NOT_INITIALIZED);
   if (subscriber) return NV_MULTIPLE_SUBSCRIBERS; // and leaves no last error
+  fake_drain_devices();
+  if (!finalized && forgotten_correlations) forgotten_correlations = latest_correlation;
   subscriber = callback;
+  fake_set_hooks(&hooks);
   *handle = &subscriber;
   return 0;
 }
@@ -484,6 +501,26 @@ int cuptiUnsubscribe(void *handle) {
   }
   return fail(INVALID_PARAMETER);
 }
+
+int cuptiFinalize(void) {
+  static void *volatile leaked;
+  finalizing = true;
+  if (in_entry_callback) abort();
+  fake_drain_devices();
+  deliver(true, false);
+  usleep(2000);
+  subscriber = NULL;
+  for (int kind = 0; kind < 64; kind++) kinds[kind] = 0;
+  for (int function = 0; function < FUNCTIONS; function++) calls[function] = callbacks[function] = 0;
+  for (int event = 0; event < 32; event++) resource_callbacks[event] = false;
+  all_callbacks[0] = all_callbacks[1] = has_callback = false;
+  callback_count = kernel_enablings = one_by_one = calls_went_off = 0;
+  forgotten_correlations = latest_correlation;
+  leaked = memcpy(memset(malloc(76 << 10), 1, 76 << 10), &(void *){leaked}, sizeof leaked);
+  finalizing = false;
+  return 0;
+}
+
 int cuptiEnableCallback(uint32_t on, void *handle, uint32_t domain, uint32_t id) {
   if (handle && id < FUNCTIONS && domain == (is_runtime(id) ? NV_DOMAIN_RUNTIME : NV_DOMAIN_DRIVER)) {
     atomic_fetch_add(&callback_count, (int)on - atomic_exchange(&callbacks[id], on));
@@ -496,6 +533,7 @@ int cuptiEnableCallback(uint32_t on, void *handle, uint32_t domain, uint32_t id)
   return fail(INVALID_PARAMETER);
 }
 int cuptiEnableDomain(uint32_t on, void *handle, uint32_t domain) {
+  if (domain == NV_DOMAIN_DRIVER || domain == NV_DOMAIN_RUNTIME) all_callbacks[domain == NV_DOMAIN_RUNTIME] = on;
   return on && handle && domain && VERSION >= 21 ? 0 : fail(INVALID_PARAMETER);
 }
 

@@ -210,6 +210,7 @@ struct fake_hooks {
 // the CUDA runtime.
 void fake_set_hooks(const struct fake_hooks *hooks);
 bool fake_has_context(void);
+void fake_drain_devices(void); // waits for the work of every device
 int fake_gpu_of(int device);
 int fake_set_device(int device);
 void fake_reset_device(void);

@@ -1,0 +1,59 @@
+package collect
+
+import (
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"github.com/wattwarp/wattwarp/internal/agent/wire"
+)
+
+const (
+	// shortestWindow is long enough for attaching and detaching CUPTI to cost less than the window itself.
+	shortestWindow = 100 * time.Millisecond
+	// periodsPerAge bounds the detachments, each of which leaks memory, by the logarithm of a job's age.
+	periodsPerAge = 48
+)
+
+// dutyPeriod is one period of --duty. Its parts follow each other in this order.
+type dutyPeriod struct{ before, counting, window, after time.Duration }
+
+func (p dutyPeriod) length() time.Duration { return p.before + p.counting + p.window + p.after }
+
+// nextDutyPeriod puts the window at a random place in its period, so that the windows cannot synchronize with the
+// program's iterations. age is how long CUPTI has been detached between windows.
+func nextDutyPeriod(duty float64, age time.Duration) (p dutyPeriod) {
+	p.window = max(shortestWindow, time.Duration(duty*float64(age)/periodsPerAge))
+	rest := time.Duration(float64(p.window) * (1/duty - 1))
+	p.counting = min(p.window, rest)
+	p.before = rand.N(rest - p.counting + 1)
+	p.after = rest - p.counting - p.before
+	return p
+}
+
+func (c *Collector) runDutyCycle() {
+	// Each part is timed from when the agents have started it, since attaching CUPTI can take as long as a window.
+	enter := func(pause uint32, length time.Duration) bool {
+		c.locked(func() {
+			c.dutyPause = pause
+			c.writeControlBlocks()
+		})
+		c.awaitLocked(acknowledgeTimeout, c.acknowledged)
+		return c.sleep(length)
+	}
+	for age := time.Duration(0); ; {
+		p, began := nextDutyPeriod(c.opts.Duty, age), time.Now()
+		if !c.sleep(p.before) || !enter(wire.Counting, p.counting) || !enter(wire.Unpaused, p.window) ||
+			!enter(wire.OffDuty, 0) || !c.sleep(p.length()-time.Since(began)) {
+			return
+		}
+		c.locked(func() {
+			detaches := func(s *session) bool { return s.ring != nil && s.mayDetach() }
+			if !slices.ContainsFunc(c.sessions, detaches) {
+				age = 0
+			} else if !c.paused {
+				age += p.length()
+			}
+		})
+	}
+}

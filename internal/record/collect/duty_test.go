@@ -1,0 +1,24 @@
+package collect
+
+import (
+	"math"
+	"testing"
+	"time"
+)
+
+func TestAWeekOfDutyStaysWithinTheLeakBudget(t *testing.T) {
+	const week = 7 * 24 * time.Hour
+	for _, duty := range []float64{0.001, 0.02, maxDetachingDuty} {
+		var age, traced time.Duration
+		windows := 0
+		for ; age < week; windows++ {
+			p := nextDutyPeriod(duty, age)
+			age += p.length()
+			traced += p.window
+		}
+		t.Logf("--duty %g%%: %d windows, which leak at most %d MiB", 100*duty, windows, windows*leakPerDetachment>>20)
+		if windows >= maxDetachments || math.Abs(float64(traced)/float64(age)/duty-1) > 1e-6 {
+			t.Errorf("--duty %g%% has %d windows, which cover %v of %v", 100*duty, windows, traced, age)
+		}
+	}
+}

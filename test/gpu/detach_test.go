@@ -1,0 +1,144 @@
+//go:build gpu
+
+package gpu
+
+import (
+	"flag"
+	"fmt"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"sync/atomic"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/wattwarp/wattwarp/recording"
+)
+
+var cycleTime = flag.Duration("cycle-time", time.Minute, "the longest that each program is attached and detached for")
+
+// job is a recorded program that ctl can tell from the others.
+type job struct {
+	*run
+	file, group string
+}
+
+func startJob(t testing.TB, file string, command []string, flags ...string) job {
+	group := "WATTWARP_GROUP=" + t.TempDir()
+	return job{start(t, append([]string{"env", group}, underWattwarp(file, command, flags...)...)), file, group}
+}
+
+func (j job) ctl(verb string) error {
+	if said, err := exec.Command("env", j.group, bin("wattwarp")[0], "ctl", verb).CombinedOutput(); err != nil {
+		return fmt.Errorf("ctl %s: %w: %s", verb, err, said)
+	}
+	return nil
+}
+
+// working waits until the job has run so many kernels, and returns its processes that use CUDA.
+func (j job) working(kernels int) (pids []int) {
+	for deadline := time.Now().Add(time.Minute); pids == nil && time.Now().Before(deadline); time.Sleep(200 * time.Millisecond) {
+		f, err := recording.Open(j.file)
+		if err != nil {
+			continue
+		}
+		count := 0
+		for range recording.Rows[recording.Work](f) {
+			count++
+		}
+		for _, p := range f.Processes {
+			if p.CUDA && count >= kernels {
+				pids = append(pids, p.PID)
+			}
+		}
+		_ = f.Close()
+	}
+	if pids == nil {
+		j.t.Fatalf("%s did not start working:\n%s", j.file, &j.output)
+	}
+	return pids
+}
+
+// detachRepeatedly stops and starts a program up to so many times, and returns the number of detachments. Every program
+// exits at a CUDA error. regraph ends by itself and checks its result, and the others are ended here.
+func detachRepeatedly(t *testing.T, name string, times int, command []string) (detachments int64) {
+	j := startJob(t, out(t, "detach-"+name+".ww"), command, "--no-counters", "-q")
+	pids := j.working(5000)
+	// The first cycles allocate what the later ones reuse.
+	const settled = 10
+	var fromKiB float64
+	cycles := 0
+	for deadline := time.Now().Add(*cycleTime); cycles < times && time.Now().Before(deadline); cycles++ {
+		if cycles == settled {
+			fromKiB = residentKiB(pids[0])
+		}
+		for _, verb := range []string{"stop", "start"} {
+			if err := j.ctl(verb); err != nil {
+				t.Errorf("FAILED in cycle %d: %v", cycles, err)
+				times = 0
+			}
+		}
+	}
+	if cycles > 10*settled {
+		between(t, "KiB gained in a cycle", (residentKiB(pids[0])-fromKiB)/float64(cycles-settled), -128, 128)
+	}
+	time.Sleep(300 * time.Millisecond)
+	if strings.HasPrefix(name, "regraph") {
+		contains(t, j.exits(0).output.String(), " right")
+	} else {
+		for _, pid := range pids {
+			equal(t, "the program is alive", syscall.Kill(pid, 0), nil)
+		}
+		must(t, syscall.Kill(-j.cmd.Process.Pid, syscall.SIGTERM))
+		_ = j.cmd.Wait()
+	}
+	r := reportOf(t, j.file)
+	t.Log(r.Warnings)
+	for _, p := range r.Processes {
+		detachments += int64(p.Detachments)
+	}
+	equal(t, "lost records and untimed launches", fmt.Sprint(r.Lost.Records, r.Lost.UntimedLaunches), "0 0")
+	between(t, fmt.Sprint("detachments in ", cycles, " cycles"), detachments, int64(cycles*len(pids)/2), int64(cycles*len(pids)))
+	if name == "storm-graph" {
+		checkGraphLaunches(t, r, 100)
+	}
+	return detachments
+}
+
+// The programs of each group share the GPU. A process is detached at most 512 times, so some programs run twice.
+func TestDetachingHarmsNothing(t *testing.T) {
+	const endless = "2000000000"
+	times, seconds := 500, fmt.Sprint(int(cycleTime.Seconds())+5)
+	if testing.Short() {
+		times, seconds = 20, "6"
+	}
+	groups := []map[string][]string{{
+		"regraph-4": bin("regraph", seconds, "4"), "storm-graph": bin("storm", endless, "1", "graph"),
+	}}
+	if !testing.Short() {
+		groups[0]["regraph-1"], groups[0]["regraph-4-again"] = bin("regraph", seconds, "1"), bin("regraph", seconds, "4")
+		groups[0]["storm"], groups[0]["storm-4"] = bin("storm", endless), bin("storm", endless, "4")
+		groups[0]["decode"], groups[0]["serve"] = gpt("decode", endless), gpt("serve", endless)
+		groups = append(groups, map[string][]string{
+			"train": gpt("train", endless), "storm-again": bin("storm", endless),
+			"nccl": {"python3", "-m", "torch.distributed.run", "--master-addr", "127.0.0.1", "--master-port", "29621",
+				"--nproc-per-node", "2", filepath.Join(*workloads, "ddp.py"), endless},
+		})
+	}
+	var all atomic.Int64
+	for i, programs := range groups {
+		t.Run(fmt.Sprint("group-", i), func(t *testing.T) {
+			for name, command := range programs {
+				t.Run(name, func(t *testing.T) {
+					t.Parallel()
+					defer recoverPanic(t)
+					all.Add(detachRepeatedly(t, name, times, command))
+				})
+			}
+		})
+	}
+	if !testing.Short() {
+		between(t, "detachments in all", all.Load(), 5000, 1e6)
+	}
+}

@@ -1,0 +1,104 @@
+package scenario
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/wattwarp/wattwarp/recording"
+)
+
+// awaitDetachments waits until the job's file says that CUPTI has been detached so many times.
+func (h *host) awaitDetachments(count int) {
+	h.Helper()
+	h.eventually("CUPTI's detachment", func() bool {
+		f, err := recording.Open(h.path("run.ww"))
+		if err != nil {
+			return false
+		}
+		defer f.Close()
+		return len(f.Processes) > 0 && f.Processes[0].Detachments >= count
+	})
+}
+
+func TestStoppingDetachesCUPTI(t *testing.T) {
+	h := newHost(t)
+	p := h.startRecord(app("alloc cudaMalloc_v3020 4096 push a kernel first 20 1000 pop sync" + at("a") +
+		"kernel unseen 20 1000 sync free cudaFree_v3020" + at("b") +
+		"push b kernel second 30 1000 graph node 5 2 1000 pop sync" + at("c") + "sync" + at("d") + "rival")).reaches("a")
+	h.ctl("stop").exits(0)
+	p.past("a").reaches("b")
+	h.awaitDetachments(1)
+	h.ctl("start").exits(0)
+	p.past("b").reaches("c")
+	h.ctl("stop").exits(0)
+	p.past("c").reaches("d")
+	h.awaitDetachments(2)
+	p.past("d").wait().exits(0).prints("rival=0")
+	r := h.report().clean().launches("first", 20).launches("second", 30).launches("node", 10)
+	equal(t, "kernels", len(r.Kernels), 3)
+	equal(t, "kernels in the ranges", fmt.Sprint(*r.nvtx("a").Kernels, *r.nvtx("b").Kernels), "20 40")
+	seen := map[uint32]bool{}
+	for _, c := range rows[recording.Call](h, h.open()) {
+		equal(t, "whether a correlation ID comes twice", seen[c.Correlation], false)
+		seen[c.Correlation] = true
+	}
+	h.wattwarp("report", "--by", "memory").prints("allocations and frees from then on are unknown")
+}
+
+// The fake CUPTI aborts if a graph is launched while it is being detached.
+func TestDetachingHoldsEveryThreadThatLaunchesGraphs(t *testing.T) {
+	h := newHost(t)
+	var script strings.Builder
+	for stream := range 4 {
+		fmt.Fprintf(&script, "thread stream %d until past-end graph node 5 1 1000 sleep 1 done done ", stream)
+	}
+	p := h.startRecord(app(script.String() + "sleep 100 say at-a. join say unharmed")).reaches("a")
+	for i := range 3 {
+		h.ctl("stop").exits(0)
+		h.awaitDetachments(i + 1)
+		h.ctl("start").exits(0)
+	}
+	p.past("end").wait().exits(0).prints("unharmed")
+	h.report().clean()
+}
+
+func TestCUPTIStaysAttachedWhereDetachingIsUnsafe(t *testing.T) {
+	for reason, script := range map[string]string{
+		"its GPU never ran out of work":      "stream 1 kernel persistent 1 30000000000 stream 0",
+		"it has several CUDA contexts":       "context 1 kernel k 1 1000 context 0",
+		"it has a green context":             "green",
+		"has not been tested with CUPTI 13.": "",
+	} {
+		t.Run(reason, func(t *testing.T) {
+			h := newHost(t)
+			var flags []string
+			if script == "" {
+				flags = []string{"--cupti", fakes.CUPTI("13.3")}
+			}
+			p := h.startRecord(app("kernel k 1 1000 "+script+" sleep 300 say at-a. until past-end kernel k 1 1000 sleep 5 done"),
+				flags...).reaches("a")
+			h.ctl("stop").exits(0)
+			h.eventually("the warning", func() bool { return strings.Contains(p.stderr.String(), "stays attached") })
+			p.past("end").wait().exits(0).says(reason)
+			equal(t, "detachments", h.report().Processes[0].Detachments, 0)
+		})
+	}
+}
+
+func TestDutyDetachesAfterStartUp(t *testing.T) {
+	h := newHost(t)
+	p := h.startRecord(app("push set-up capturing 1 push captured kernel node 3 0 pop capturing 0 instantiate-capture pop "+
+		"until past-end graph node 3 20 1000 sync sleep 1 done"), "--duty", "10%")
+	h.awaitDetachments(3)
+	p.past("end").wait().exits(0)
+	r := h.report().clean()
+	equal(t, "kernels with the range of their capture", *r.nvtx("captured").Kernels, r.kernel("node").Launches)
+	counted := 0
+	for _, s := range rows[recording.Switch](h, h.open()) {
+		if s.Pause == recording.PauseNone && s.Launches > 0 && s.CountedNs > 0 {
+			counted++
+		}
+	}
+	between(t, "windows before which launches were counted", int64(counted), 1, r.Duty.Windows)
+}
