@@ -32,6 +32,8 @@ func (r *recorder) addScheduleFlags(cmd *cobra.Command) {
 		"trace only inside the NVTX range with this name, or DOMAIN:NAME")
 	flags.BoolVar(&r.CaptureAPI, "capture-api", false, "trace only between cudaProfilerStart and cudaProfilerStop")
 	flags.Var(dutyFlag(&r.Duty), "duty", "trace this percentage of the time, such as 2%, in short windows")
+	flags.BoolVar(&r.StayAttached, "stay-attached", false,
+		"keep CUPTI attached from start to end, for programs whose kernels wait for the host")
 	flags.Var(durationFlag(&r.keep, time.Second), "keep-last", "keep only the last part of the run, of this length")
 }
 
@@ -42,7 +44,7 @@ func (r *recorder) checkSchedule() error {
 	case r.CaptureRange != "" && r.CaptureAPI:
 		return usageError("--capture-range and --capture-api both select when to trace; leave one out")
 	case r.NoTrace && r.Schedule != (collect.Schedule{}):
-		return usageError("--paused, --delay, --duration, --duty and the --capture flags select when to trace, " +
+		return usageError("--paused, --delay, --duration, --duty, --stay-attached and the --capture flags select when to trace, " +
 			"but --no-trace turns tracing off; leave one out")
 	}
 	return nil

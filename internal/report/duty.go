@@ -1,6 +1,7 @@
 package report
 
 import (
+	"cmp"
 	"math"
 	"slices"
 
@@ -60,7 +61,7 @@ func (b *builder) readDuty(all timeline.Pauses) {
 		id := recording.ProcessID(i)
 		traced, off := b.untraced[i].Gaps(b.selection.Span), all.For(id, recording.PauseOffDuty)
 		if life.Len() > 0 {
-			traced, off = b.withoutStops(id, b.untraced[i].Gaps(life)), withoutLongRests(off, b.windowEnds)
+			traced, off = b.withoutStops(id, withoutExit(b.untraced[i].Gaps(life), life)), withoutLongRests(off, b.windowEnds)
 			for _, w := range traced {
 				if at, _ := slices.BinarySearch(b.windowEnds, w.Until); at < len(windowNs) {
 					windowNs[at] += float64(w.Len())
@@ -120,6 +121,16 @@ func withoutLongRests(off timeline.Spans, ends []int64) timeline.Spans {
 	return off
 }
 
+// withoutExit shortens a window in which the process ended to the longest of the others. The agent stops before the
+// process has finished exiting, and so it never ends that window.
+func withoutExit(traced timeline.Spans, life timeline.Window) timeline.Spans {
+	if last := len(traced) - 1; last > 0 && traced[last].Until == life.Until {
+		longest := slices.MaxFunc(traced[:last], func(a, b timeline.Window) int { return cmp.Compare(a.Len(), b.Len()) })
+		traced[last].Until = min(life.Until, traced[last].From+longest.Len())
+	}
+	return traced
+}
+
 // withoutStops takes out of windows that lasted far too long the time in which the process made no call.
 func (b *builder) withoutStops(id recording.ProcessID, traced timeline.Spans) (kept timeline.Spans) {
 	for i, w := range traced {
@@ -149,7 +160,8 @@ const (
 	// Tracing adds about tracingNs to a launch and at most mostTracingNs, so a program that is bound by launching does less
 	// in a window than outside.
 	tracingNs, mostTracingNs = 2200, 8000
-	// countingShare is the overhead of counting launches, as a share of what tracing adds to that.
+	// countingShare is the overhead of counting launches, as a share of what tracing adds to that. It was 0.09 for
+	// graphs and 0.13 for kernels on an H200.
 	countingShare = 0.1
 	// betweenWindows is the relative error from assuming that the time between the windows is like the windows.
 	betweenWindows = 0.03
@@ -159,17 +171,19 @@ const (
 
 func exactly(v float64) Estimate { return Estimate{Value: v, Low: v, High: v} }
 
-// slowdown returns how many times faster the program launched outside the windows than in them, and by what factor that
-// may be too low. Chance can move the ratio of the rates either way, but by no more than tracing could.
-func (d *Duty) slowdown(kernels int64) (factor, shortfall float64) {
+// slowdown returns how many times faster the program launched outside the windows than in them. Chance can move the
+// ratio of the rates either way, but by no more than tracing could.
+func (d *Duty) slowdown(kernels int64) Estimate {
 	perNs := float64(kernels) / float64(d.TracedNs)
 	if d.traced.Count == 0 { // Launches were not counted.
-		return 1, 1 / (1 - min(tracingNs*perNs, 0.6))
+		return Estimate{Value: 1, Low: 1, High: 1 / (1 - min(tracingNs*perNs, 0.6))}
 	}
 	limit := min(mostTracingNs*perNs, 0.8)
-	factor = d.counted.Count / d.counted.Ns / (d.traced.Count / d.traced.Ns)
-	factor = min(max(factor, 1-min(limit, 0.5)), 1/(1-limit))
-	return factor, 1 + countingShare*max(factor-1, 0)
+	counted := d.counted.Count / d.counted.Ns / (d.traced.Count / d.traced.Ns)
+	counted = min(max(counted, 1-min(limit, 0.5)), 1/(1-limit))
+	// Counting has an overhead too, unless CUPTI stays attached or the program then waits for the GPU.
+	uncounted := 1 / (1 - countingShare*max(counted-1, 0))
+	return Estimate{Value: counted * uncounted, Low: counted, High: counted * uncounted * uncounted}
 }
 
 // scale returns nil unless there were windows. The disturbed launches are assumed to be like the rest.
@@ -183,11 +197,13 @@ func (b *builder) scale(spread aggregate.DutySpread, count, disturbed, ns int64,
 		relativeErr = math.Sqrt(max(n*squares/(sum*sum)-1, 0) / (n - 1) * (1 - 1/byTime))
 	}
 	margin := (1.645 + 5/max(n*n-1, 1) + 1.2/n) * math.Hypot(relativeErr, betweenWindows) // Near enough to Student's t.
-	slowdown, shortfall := b.Duty.slowdown(total(b.sums.Devices, func(d aggregate.DeviceSum) int64 { return d.Kernels }))
-	factor := 1 + (byTime-1)*slowdown
+	slowdown := b.Duty.slowdown(total(b.sums.Devices, func(d aggregate.DeviceSum) int64 { return d.Kernels }))
+	factor := func(slowdown float64) float64 { return 1 + (byTime-1)*slowdown }
 	scaled := func(e Estimate) Estimate {
 		return significant(Estimate{
-			Value: e.Value * factor, Low: e.Low * max(factor*(1-margin), 1), High: e.High * factor * (1 + margin) * shortfall,
+			Value: e.Value * factor(slowdown.Value),
+			Low:   e.Low * max(factor(slowdown.Low)*(1-margin), 1),
+			High:  e.High * factor(slowdown.High) * (1 + margin),
 		})
 	}
 	timed := float64(max(count, 1)) / float64(max(count-disturbed, 1))
@@ -196,7 +212,7 @@ func (b *builder) scale(spread aggregate.DutySpread, count, disturbed, ns int64,
 		s.GPUNs.High = float64(b.Duty.WholeNs - b.Duty.TracedNs)
 	}
 	if count == 0 {
-		s.Count.High = math.Ceil(unseenEvents * factor)
+		s.Count.High = math.Ceil(unseenEvents * factor(slowdown.Value))
 	}
 	if joules != nil {
 		s.EnergyJ = new(scaled(joules.Times(timed)))

@@ -62,3 +62,33 @@ func TestWindowsDoNotStandForASuspension(t *testing.T) {
 		}
 	}
 }
+
+// The program is bound by its launches. They take 4 µs untraced, 4.4 µs while they are counted, and 8.4 µs in a window.
+// Windows get longer, and the process takes 300 ms to exit during the last one.
+func TestScaledTotalsAllowForTheOverheadOfTracing(t *testing.T) {
+	const untraced, counted, traced, exit = 4000, 4400, 8400, 300 * ms
+	s := sketch.New(1)
+	s.Contexts.Append(recording.ContextEvent{Time: sketch.Start})
+	switchAt(s, 0, recording.PauseOffDuty)
+	var now, truth int64
+	for _, window := range []int64{100 * ms, 100 * ms, 110 * ms, 120 * ms, 130 * ms, 130 * ms} {
+		if now > 0 {
+			s.Switches.Append(recording.Switch{Time: sketch.Start + now, Pause: recording.PauseOffDuty,
+				Launches: uint64(100 * ms / traced), CountedNs: 100 * ms})
+		}
+		now += 49 * window
+		truth += 48*window/untraced + window/counted + window/traced
+		s.Switches.Append(recording.Switch{Time: sketch.Start + now, Launches: uint64(window / counted), CountedNs: window})
+		for end := now + window; now < end; now += traced {
+			s.Kernel("k", s.Launch(now, 1000), now+2000, 1000)
+		}
+	}
+	r, err := Build(s.Open(t, now+exit), Options{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	count := r.Kernels[0].Scaled.Count
+	if math.Abs(count.Value/float64(truth)-1) > 0.02 || count.Low > float64(truth) || count.High < float64(truth) {
+		t.Errorf("%+v launches, want %d", count, truth)
+	}
+}

@@ -22,7 +22,8 @@ var cycles = flag.Int("cycles", 100, "the number of times that tracing is starte
 
 // checkGraphLaunches checks the call that each graph kernel is linked to. The call must be a graph launch that came
 // just before the kernel, and must have exactly the graph's kernels.
-func checkGraphLaunches(t *testing.T, r *result, nodes int) {
+func checkGraphLaunches(t *testing.T, r *result) {
+	const nodes = 100 // in each graph of storm
 	t.Helper()
 	f := r.open()
 	calls, tied := map[uint32]recording.Call{}, map[uint32]int{}
@@ -52,7 +53,7 @@ func checkGraphLaunches(t *testing.T, r *result, nodes int) {
 	switches := int64(len(rows[recording.Switch](t, f)))
 	between(t, "launches with kernels", int64(len(tied)), 1, 1e9)
 	equal(t, "kernels tied to another call, and launches with another number of them", wrong, 0)
-	between(t, "kernels with no call, which a switch came between", loose, 0, 2*switches*int64(nodes))
+	between(t, "kernels with no call, which a switch came between", loose, 0, 2*switches*nodes)
 	between(t, "the least ns from a launch to its kernel", earliest, -20_000, 1e6)
 	between(t, "the most ns from a launch to its kernel", latest, 0, 50e6)
 	between(t, "the longest kernel's ns", longest, 0, 5e6)
@@ -117,7 +118,7 @@ func TestCyclesOnGraphs(t *testing.T) {
 	defer recoverPanic(t)
 	r := cycle(t, "cycles-graphs", 20, bin("storm", "2000000000", "1", "graph"), "--as-range", "--count", "10",
 		"-e", "sm__warps_launched")
-	checkGraphLaunches(t, r, 100)
+	checkGraphLaunches(t, r)
 	for _, e := range r.Exact[1:] {
 		equal(t, "warps in 10 graph launches", e.Counters["sm__warps_launched.sum"].Value, 1000)
 	}
@@ -126,7 +127,7 @@ func TestCyclesOnGraphs(t *testing.T) {
 func TestDutyCycle(t *testing.T) {
 	defer recoverPanic(t)
 	r := record(t, "duty", 0, bin("storm", "3000000", "1", "graph"), "--duty", "20%").whole()
-	checkGraphLaunches(t, r, 100)
+	checkGraphLaunches(t, r)
 	scaled := r.kernel("tick").Scaled.Count
 	t.Log(*r.Duty, scaled)
 	between(t, "the true count, in the scaled interval", 3e6, scaled.Low, scaled.High)
@@ -135,7 +136,7 @@ func TestDutyCycle(t *testing.T) {
 	}
 	// The first window comes after the context.
 	checkGraphLaunches(t, record(t, "late", 0, bin("storm", "4000000", "1", "graph"), "--duty", "50%",
-		"--delay", "900ms", "--no-counters").whole(), 100)
+		"--delay", "900ms", "--no-counters").whole())
 	whole := record(t, "duty-whole", 0, bin("storm", "3000000", "1", "graph"), "--duty", "50%", "--graphs", "whole",
 		"--no-counters").whole()
 	between(t, "whole graphs in windows of half the time, over all", float64(whole.Graphs[0].Launches)/30000, 0.3, 0.7)

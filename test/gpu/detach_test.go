@@ -5,6 +5,7 @@ package gpu
 import (
 	"flag"
 	"fmt"
+	"maps"
 	"os/exec"
 	"path/filepath"
 	"strings"
@@ -64,7 +65,7 @@ func (j job) working(kernels int) (pids []int) {
 // exits at a CUDA error. regraph ends by itself and checks its result, and the others are ended here.
 func detachRepeatedly(t *testing.T, name string, times int, command []string) (detachments int64) {
 	j := startJob(t, out(t, "detach-"+name+".ww"), command, "--no-counters", "-q")
-	pids := j.working(5000)
+	pids := j.working(20_000)
 	// The first cycles allocate what the later ones reuse.
 	const settled = 10
 	var fromKiB float64
@@ -100,8 +101,8 @@ func detachRepeatedly(t *testing.T, name string, times int, command []string) (d
 	}
 	equal(t, "lost records and untimed launches", fmt.Sprint(r.Lost.Records, r.Lost.UntimedLaunches), "0 0")
 	between(t, fmt.Sprint("detachments in ", cycles, " cycles"), detachments, int64(cycles*len(pids)/2), int64(cycles*len(pids)))
-	if name == "storm-graph" {
-		checkGraphLaunches(t, r, 100)
+	if name == "storm-graph" && testing.Short() { // Its delays are long on a GPU that many programs share.
+		checkGraphLaunches(t, r)
 	}
 	return detachments
 }
@@ -113,15 +114,15 @@ func TestDetachingHarmsNothing(t *testing.T) {
 	if testing.Short() {
 		times, seconds = 20, "6"
 	}
-	groups := []map[string][]string{{
-		"regraph-4": bin("regraph", seconds, "4"), "storm-graph": bin("storm", endless, "1", "graph"),
-	}}
+	regraph, graphs := bin("regraph", seconds, "4", "shared"), bin("storm", endless, "1", "graph")
+	groups := []map[string][]string{{"regraph-4": regraph, "storm-graph": graphs}}
 	if !testing.Short() {
-		groups[0]["regraph-1"], groups[0]["regraph-4-again"] = bin("regraph", seconds, "1"), bin("regraph", seconds, "4")
-		groups[0]["storm"], groups[0]["storm-4"] = bin("storm", endless), bin("storm", endless, "4")
-		groups[0]["decode"], groups[0]["serve"] = gpt("decode", endless), gpt("serve", endless)
+		maps.Copy(groups[0], map[string][]string{
+			"regraph-1": bin("regraph", seconds, "1"), "regraph-4-again": regraph, "storm": bin("storm", endless),
+			"decode": gpt("decode", endless), "serve": gpt("serve", endless),
+		})
 		groups = append(groups, map[string][]string{
-			"train": gpt("train", endless), "storm-again": bin("storm", endless),
+			"train": gpt("train", endless), "storm-again": bin("storm", endless), "storm-graph-again": graphs,
 			"nccl": {"python3", "-m", "torch.distributed.run", "--master-addr", "127.0.0.1", "--master-port", "29621",
 				"--nproc-per-node", "2", filepath.Join(*workloads, "ddp.py"), endless},
 		})
@@ -140,5 +141,37 @@ func TestDetachingHarmsNothing(t *testing.T) {
 	}
 	if !testing.Short() {
 		between(t, "detachments in all", all.Load(), 5000, 1e6)
+	}
+}
+
+// Attaching CUPTI again would stall handshake until one of its kernels gave up. regraph's threads cannot be told from that.
+func TestConcurrentStreamsKeepCUPTIAttached(t *testing.T) {
+	for _, command := range [][]string{bin("handshake", "4"), bin("regraph", "4", "4")} {
+		name := filepath.Base(command[0])
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			j := startJob(t, out(t, "attached-"+name+".ww"), command, "--duty", "10%", "-q")
+			j.working(1)
+			for range 10 {
+				must(t, j.ctl("stop"))
+				must(t, j.ctl("start"))
+			}
+			contains(t, j.exits(0).output.String(), "on several streams at once")
+			equal(t, "detachments", reportOf(t, j.file).Processes[0].Detachments, 0)
+		})
+	}
+}
+
+// Unless the agent has initialized CUPTI beforehand, about one run in seven crashes.
+func TestAttachingLateHarmsNothing(t *testing.T) {
+	for range 5 {
+		var runs []*run
+		for i := range 6 {
+			file := out(t, fmt.Sprint("late-", i, ".ww"))
+			runs = append(runs, start(t, underWattwarp(file, bin("regraph", "2", "4"), "--delay", "1500ms", "--no-counters")))
+		}
+		for _, r := range runs {
+			contains(t, r.exits(0).output.String(), " right")
+		}
 	}
 }

@@ -147,6 +147,11 @@ func TestLinesOfCompiledModels(t *testing.T) {
 	}
 }
 
+func TestLinesOfChildGraphs(t *testing.T) {
+	r := record(t, "lines-children", 0, bin("children"), "--no-counters").whole()
+	r.kernelsAreAt(linesMatching(t, "children.cu", `// kernel: (\w+)`))
+}
+
 func TestLinesOfTruth(t *testing.T) {
 	r := record(t, "lines-truth", 0, bin("truth", "copy+fma+wait:100"), "--no-counters").whole()
 	r.kernelsAreAt(linesMatching(t, "truth.cu", `(\w+)<<<`))

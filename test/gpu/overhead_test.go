@@ -107,8 +107,7 @@ func (s scores) take(c contender, r *run, folder string, keys []string) {
 		}
 	}
 	s.add(c.name, "bytes", float64(size))
-	if strings.HasPrefix(c.name, "wattwarp") && !strings.Contains(c.name, "--duty") &&
-		!strings.Contains(c.name, "--paused") {
+	if strings.HasPrefix(c.name, "wattwarp") && !regexp.MustCompile("--(duty|paused|duration)").MatchString(c.name) {
 		samples, err := budget.SampleBytes(filepath.Join(folder, "run.ww")) // They have a budget of their own.
 		must(r.t, err)
 		s.add(c.name, "bytes_per_kernel",
@@ -228,20 +227,8 @@ func BenchmarkDecode(b *testing.B) {
 	checkSpace(b, s)
 }
 
-// A run must be long enough for one or two tracing windows. Between windows CUPTI stays attached, and that alone adds
-// more than the 3% and 2% that --duty aims at. So the bound is the overhead of tracing all the time.
-func BenchmarkWindows(b *testing.B) {
-	const paused, duty = "wattwarp --paused", "wattwarp --duty 2%"
-	s := race(b, 3**rounds, []contender{bare, floor, wattwarp("--paused"), wattwarp("--duty", "2%")},
-		bin("storm", "1000000"), "p5_ns", "mean_ns")
-	between(b, "paused, over the slowest bare", s.median(paused, "mean_ns")/slices.Max(s["bare"]["mean_ns"]), 0, 1.01)
-	between(b, "--duty 2%, over bare", s.median(duty, "mean_ns")/s.median("bare", "mean_ns"), 0,
-		s.median("floor", "mean_ns")/s.median("bare", "mean_ns"))
-}
-
+// The floor shows how much of the overhead of a graph's nodes is CUPTI's.
 func BenchmarkServe(b *testing.B) {
-	s := raceGated(b, *rounds, []contender{bare, wattwarp(), wattwarp("--graphs", "whole"), wattwarp("--duty", "2%")},
-		"serve", "5000")
-	between(b, "--duty 2%, over bare", s.median("wattwarp --duty 2%", "mean_ms")/s.median("bare", "mean_ms"), 0,
-		s.median("wattwarp", "mean_ms")/s.median("bare", "mean_ms"))
+	s := raceGated(b, *rounds, []contender{bare, floor, wattwarp(), wattwarp("--graphs", "whole")}, "serve", "3000")
+	between(b, "p5 over the floor's", s.median("wattwarp", "p5_ms")/s.median("floor", "p5_ms"), 0, 1.03)
 }

@@ -8,6 +8,9 @@ import (
 	"github.com/wattwarp/wattwarp/recording"
 )
 
+// settle is enough work on one stream for the agent to detach CUPTI afterwards.
+const settle = "kernel warm 5100 0 sync "
+
 // awaitDetachments waits until the job's file says that CUPTI has been detached so many times.
 func (h *host) awaitDetachments(count int) {
 	h.Helper()
@@ -23,7 +26,7 @@ func (h *host) awaitDetachments(count int) {
 
 func TestStoppingDetachesCUPTI(t *testing.T) {
 	h := newHost(t)
-	p := h.startRecord(app("alloc cudaMalloc_v3020 4096 push a kernel first 20 1000 pop sync" + at("a") +
+	p := h.startRecord(app(settle + "alloc cudaMalloc_v3020 4096 push a kernel first 20 1000 pop sync" + at("a") +
 		"kernel unseen 20 1000 sync free cudaFree_v3020" + at("b") +
 		"push b kernel second 30 1000 graph node 5 2 1000 pop sync" + at("c") + "sync" + at("d") + "rival")).reaches("a")
 	h.ctl("stop").exits(0)
@@ -36,7 +39,7 @@ func TestStoppingDetachesCUPTI(t *testing.T) {
 	h.awaitDetachments(2)
 	p.past("d").wait().exits(0).prints("rival=0")
 	r := h.report().clean().launches("first", 20).launches("second", 30).launches("node", 10)
-	equal(t, "kernels", len(r.Kernels), 3)
+	equal(t, "kernels", len(r.Kernels), 4)
 	equal(t, "kernels in the ranges", fmt.Sprint(*r.nvtx("a").Kernels, *r.nvtx("b").Kernels), "20 40")
 	seen := map[uint32]bool{}
 	for _, c := range rows[recording.Call](h, h.open()) {
@@ -49,11 +52,8 @@ func TestStoppingDetachesCUPTI(t *testing.T) {
 // The fake CUPTI aborts if a graph is launched while it is being detached.
 func TestDetachingHoldsEveryThreadThatLaunchesGraphs(t *testing.T) {
 	h := newHost(t)
-	var script strings.Builder
-	for stream := range 4 {
-		fmt.Fprintf(&script, "thread stream %d until past-end graph node 5 1 1000 sleep 1 done done ", stream)
-	}
-	p := h.startRecord(app(script.String() + "sleep 100 say at-a. join say unharmed")).reaches("a")
+	threads := strings.Repeat("thread until past-end graph node 5 1 1000 sleep 1 done done ", 4)
+	p := h.startRecord(app(settle + threads + "sleep 100 say at-a. join say unharmed")).reaches("a")
 	for i := range 3 {
 		h.ctl("stop").exits(0)
 		h.awaitDetachments(i + 1)
@@ -65,7 +65,9 @@ func TestDetachingHoldsEveryThreadThatLaunchesGraphs(t *testing.T) {
 
 func TestCUPTIStaysAttachedWhereDetachingIsUnsafe(t *testing.T) {
 	for reason, script := range map[string]string{
-		"its GPU never ran out of work":      "stream 1 kernel persistent 1 30000000000 stream 0",
+		"its GPU never ran out of work":      "kernel persistent 1 30000000000",
+		"on several streams at once":         "stream 1 kernel receive 1 50000000 stream 0 kernel send 1 1000 sync " + settle,
+		"several streams at once, and":       "stream 1 kernel ncclRecv 1 50000000 stream 0 kernel ncclSend 1 1000 sync " + settle,
 		"it has several CUDA contexts":       "context 1 kernel k 1 1000 context 0",
 		"it has a green context":             "green",
 		"has not been tested with CUPTI 13.": "",
@@ -76,12 +78,40 @@ func TestCUPTIStaysAttachedWhereDetachingIsUnsafe(t *testing.T) {
 			if script == "" {
 				flags = []string{"--cupti", fakes.CUPTI("13.3")}
 			}
-			p := h.startRecord(app("kernel k 1 1000 "+script+" sleep 300 say at-a. until past-end kernel k 1 1000 sleep 5 done"),
+			p := h.startRecord(app(settle+script+" sleep 300 say at-a. until past-end kernel k 1 1000 sleep 5 done"),
 				flags...).reaches("a")
 			h.ctl("stop").exits(0)
 			h.eventually("the warning", func() bool { return strings.Contains(p.stderr.String(), "stays attached") })
 			p.past("end").wait().exits(0).says(reason)
 			equal(t, "detachments", h.report().Processes[0].Detachments, 0)
+		})
+	}
+}
+
+func TestStreamsThatCannotWaitForEachOtherAllowDetaching(t *testing.T) {
+	for name, script := range map[string]string{
+		"they take turns":             "stream 1 kernel a 1 1000 sync stream 0 kernel b 1 1000 sync ",
+		"computation overlaps NCCL's": "stream 1 kernel _Z13ncclDevKernelv 1 50000000 stream 0 kernel b 1 1000 sync ",
+	} {
+		t.Run(name, func(t *testing.T) {
+			h := newHost(t)
+			p := h.startRecord(app(script + settle + "say at-a. until past-end sync sleep 5 done")).reaches("a")
+			h.ctl("stop").exits(0)
+			h.awaitDetachments(1)
+			p.past("end").wait().exits(0)
+			h.report().clean()
+		})
+	}
+}
+
+// A rival profiler can subscribe only while CUPTI is detached.
+func TestCUPTIStaysAttachedUntilTheProgramHasSettledOrIfAsked(t *testing.T) {
+	for script, flags := range map[string][]string{"kernel k 100 0 ": nil, settle: {"--stay-attached", "--paused"}} {
+		t.Run(script, func(t *testing.T) {
+			h := newHost(t)
+			p := h.startRecord(app(script+at("a")+"repeat 50 sync sleep 5 done rival"), flags...).reaches("a")
+			h.ctl("stop").exits(0)
+			p.past("a").wait().exits(0).prints("rival=39")
 		})
 	}
 }

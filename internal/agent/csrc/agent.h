@@ -190,6 +190,7 @@ enum ww_watcher {
   WW_WATCH_MEASURED = 64,
   WW_WATCH_LAUNCHES = 128,
   WW_WATCH_GRAPH_LAUNCHES = 256,
+  WW_WATCH_INSTANTIATIONS = 512,
 };
 uint32_t ww_cupti_watchers(uint32_t domain, uint32_t function);
 // These three functions start or stop watching, and return true on success.
@@ -212,11 +213,17 @@ void ww_spans_forget(void); // CUPTI has no more records, and its clock may be a
 
 // launches.c: counting launch calls.
 void ww_launches_watch(bool runtime); // watches the kernel launches of the runtime or of the driver
-void ww_launches_note(const struct nv_api_call *call, bool is_graph);
-uint64_t ww_launches_so_far(uint64_t graph_weight);
+void ww_launches_note(const struct nv_api_call *call);
 void ww_launches_start(void);
 void ww_launches_stop(void);
 void ww_launches_take(struct ww_switch *r); // stops and reports the count, if one was started
+
+// streams.c: the order in which GPU work runs.
+void ww_streams_note(const struct ww_work *work, const char *name); // needs the activity lane's lock
+bool ww_streams_overtook(void); // whether a kernel may have been waiting for a later launch
+bool ww_streams_are_settled(void);
+void ww_streams_unsettle(void);
+void ww_streams_forget_times(void);
 
 // stacks.c: sending each call stack once.
 struct ww_bytes {
@@ -309,9 +316,11 @@ void ww_origins_note(uint32_t domain, const struct nv_api_call *call);
 uint32_t ww_stack_of_call(uint32_t correlation);
 
 // graphs.c: the origins of the nodes of CUDA graphs.
-void ww_graphs_setup(bool stacks);
+void ww_graphs_setup(bool stacks, bool duty);
 uint64_t ww_graphs_captures(void); // returns the number of starts and ends of captures so far
 void ww_graphs_note_capture(const struct nv_api_call *call);
+void ww_graphs_note_instantiation(const struct nv_api_call *call);
+void ww_graphs_note_conditional_node(void);
 void ww_graphs_note_node(uint32_t event, const struct nv_graph_event *graph);
 
 // memory.c: allocations of GPU memory.
@@ -432,6 +441,7 @@ void ww_detach_cancel(void);
 // Each returns 0 or CUPTI's error. After an error, why holds a description or the name of the tool that has CUPTI.
 int ww_subscribe(uint32_t flags, char *why);
 int ww_start_tracing(uint32_t flags, const char *prefixes, char *why);
+void ww_initialize_cupti(void); // attaches and detaches it, before the program has a context
 
 // watch.c: tracking the NVTX ranges that the collector named. A key identifies one open range.
 void ww_range_opens(const char *domain, const char *name, uint64_t key);

@@ -11,12 +11,13 @@ static void on_call(uint32_t domain, uint32_t id, const struct nv_api_call *call
     shifted.correlation += ww_cupti.correlation_base;
     call = &shifted;
   }
-  if (watchers & (WW_WATCH_LAUNCHES | WW_WATCH_GRAPH_LAUNCHES)) ww_launches_note(call, watchers & WW_WATCH_GRAPH_LAUNCHES);
+  if (watchers & (WW_WATCH_LAUNCHES | WW_WATCH_GRAPH_LAUNCHES)) ww_launches_note(call);
   if (watchers & WW_WATCH_GRAPH_LAUNCHES && call->site == NV_API_ENTER) ww_gate_note_graph_launch();
   if (ww_connected()) {
     if (watchers & WW_WATCH_STACKS) ww_origins_note(domain, call);
     if (watchers & WW_WATCH_MEMORY) ww_memory_note(domain, id, call);
     if (watchers & WW_WATCH_CAPTURES) ww_graphs_note_capture(call);
+    if (watchers & WW_WATCH_INSTANTIATIONS) ww_graphs_note_instantiation(call);
   }
   if (watchers & WW_WATCH_FEATURES) ww_features_note(call);
   if (watchers & WW_WATCH_PEERS && ww_tracing_lacks_peers()) ww_control_peers();
@@ -77,6 +78,14 @@ int ww_subscribe(uint32_t flags, char *why) {
   return 0;
 }
 
+// CUPTI's first initialization can crash a program whose threads are building graphs, and its later ones do not.
+void ww_initialize_cupti(void) {
+  char why[WW_WHY_BYTES];
+  if (ww_subscribe(0, why)) return;
+  ww_cupti.Unsubscribe(ww_cupti.subscriber);
+  ww_cupti_finalize(0);
+}
+
 int ww_start_tracing(uint32_t flags, const char *prefixes, char *why) {
   ww_clock_setup(flags & WW_TRACE_DEFAULT_CLOCK);
   ww_cupti.SetThreadIdType(NV_THREAD_ID_SYSTEM);
@@ -102,7 +111,7 @@ int ww_start_tracing(uint32_t flags, const char *prefixes, char *why) {
   ww_tracing_setup(flags, prefixes, at_once);
   if (flags & WW_TRACE_CAPTURE_API) ww_cupti_watch(WW_WATCH_PROFILER, "cuProfilerStart\ncuProfilerStop\n", true);
   ww_features_watch();
-  ww_graphs_setup(ww_origins_setup(at_once));
+  ww_graphs_setup(ww_origins_setup(at_once), flags & WW_TRACE_COUNT);
   if (flags & WW_TRACE_COUNT) ww_launches_watch(true);
   if (!ww_shared->detachments) ww_memory_setup();
   if (flags & WW_TRACE_STALLS) ww_stalls_setup();

@@ -97,7 +97,8 @@ void ww_control_stay_attached(void) {
 
 void ww_control_count(bool on) {
   pthread_mutex_lock(&lock);
-  if (on && !counting) ww_launches_start();
+  // While work has records, the rate of launches is not the rate between windows.
+  if (on && !counting && !keeping) ww_launches_start();
   if (counting && !on) ww_launches_stop();
   counting = on;
   pthread_mutex_unlock(&lock);

@@ -13,9 +13,6 @@
 // The wait before the second attempt. It doubles with each attempt.
 #define RETRY_NS (200 * WW_MS)
 enum { MAX_ATTEMPTS = 7 };
-// Graphs get their origins only while CUPTI is attached, and programs capture them early. So with --duty, CUPTI first
-// stays until this many launches have followed the last capture. A graph's launch counts as several.
-enum { START_UP_LAUNCHES = 5000, GRAPH_WEIGHT = 50 };
 // Correlation IDs start again from 1. This exceeds the calls that can start after the last thread has been held.
 enum { CORRELATION_MARGIN = 4096 };
 
@@ -25,13 +22,7 @@ static uint64_t next_attempt_ns;
 
 static void sleep_ns(uint64_t ns) { nanosleep(&(struct timespec){.tv_nsec = (long)ns}, NULL); }
 
-static bool is_starting_up(void) {
-  static uint64_t captures, launches;
-  if (ww_shared->control.pause != WW_OFF_DUTY || ww_shared->detachments) return false;
-  if (captures != ww_graphs_captures()) launches = ww_launches_so_far(GRAPH_WEIGHT);
-  captures = ww_graphs_captures();
-  return ww_launches_so_far(GRAPH_WEIGHT) - launches < START_UP_LAUNCHES;
-}
+static bool is_starting_up(void) { return !ww_shared->detachments && !ww_streams_are_settled(); }
 
 // Returns WW_NO_OBSTACLE once the GPU is idle and the threads are committed to waiting.
 static enum ww_obstacle await_quiet(void) {
@@ -42,6 +33,8 @@ static enum ww_obstacle await_quiet(void) {
     if (!ww_buffers_drain()) {
       obstacle = WW_RUNNING_WORK;
       busy_ns = ww_now();
+    } else if (ww_streams_overtook()) {
+      return WW_OVERTAKING;
     } else if (!obstacle && !(obstacle = ww_gate_obstacle())) {
       return ww_gate_commit() ? WW_NO_OBSTACLE : WW_RUNNING_WORK;
     }
@@ -58,13 +51,14 @@ static void finalize(void) {
   ww_flush(true);
   ww_cupti_finalize(ww_gate_correlation() + CORRELATION_MARGIN);
   ww_spans_forget();
+  ww_streams_forget_times();
   ww_shared->detachments++;
   ww_gate_remove();
 }
 
 static void note_failure(enum ww_obstacle obstacle) {
   next_attempt_ns = ww_now() + (RETRY_NS << attempts);
-  if (++attempts < MAX_ATTEMPTS) return;
+  if (++attempts < MAX_ATTEMPTS && obstacle != WW_OVERTAKING) return;
   ww_control_stay_attached();
   ww_report(WW_STAYS_ATTACHED, (int32_t)obstacle, NULL);
 }
@@ -78,6 +72,11 @@ bool ww_detach_update(void) {
   if (!ww_control_can_detach() || !ww_measure_is_idle() || ww_buffers_taken_over() || ww_cupti.detached ||
       is_starting_up()) {
     ww_detach_cancel();
+    return false;
+  }
+  if (ww_streams_overtook()) {
+    ww_detach_cancel();
+    note_failure(WW_OVERTAKING);
     return false;
   }
   if (!armed && ww_now() >= next_attempt_ns) {

@@ -21,6 +21,7 @@ void ww_features_note(const struct nv_api_call *call) {
   if (strstr(call->function, "GreenCtxCreate")) {
     if (call->site == NV_API_ENTER) ww_measure_green_context();
   } else if (strstr(call->function, "GraphConditional")) {
+    ww_graphs_note_conditional_node();
     if (succeeded) ww_report_feature(WW_CONDITIONAL_NODE);
   } else if (succeeded && is_for_device_launch(call)) {
     ww_report_feature(WW_DEVICE_GRAPH);

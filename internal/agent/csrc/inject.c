@@ -90,6 +90,7 @@ static void trace(const struct ww_message *m) {
   char why[WW_WHY_BYTES] = "";
   int error = 0;
   if (m->value & WW_TRACE_LATE) {
+    if (ww_shared->control.may_detach) ww_initialize_cupti();
     ww_control_start_paused();
   } else {
     error = ww_subscribe(m->value, why);

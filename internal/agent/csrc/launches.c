@@ -2,7 +2,7 @@
 // which launches are only counted. A report corrects its estimates by the ratio of the two rates.
 #include "agent.h"
 
-static _Atomic uint64_t launches, graph_launches;
+static _Atomic uint64_t launches;
 // The lock of control.c guards these variables. until is 0 while the count goes on.
 static uint64_t first, last, from, until;
 
@@ -10,24 +10,22 @@ void ww_launches_watch(bool runtime) {
   ww_cupti_watch(WW_WATCH_LAUNCHES, runtime ? "cudaLaunch\n__cudaLaunch\n" : "cuLaunch\n", true);
 }
 
-void ww_launches_note(const struct nv_api_call *call, bool is_graph) {
+void ww_launches_note(const struct nv_api_call *call) {
   static __thread uint32_t counted; // A driver call has the correlation ID of the runtime call that made it.
   if (call->site != NV_API_ENTER || call->correlation == counted) return;
   counted = call->correlation;
-  atomic_fetch_add_explicit(is_graph ? &graph_launches : &launches, 1, memory_order_relaxed);
+  atomic_fetch_add_explicit(&launches, 1, memory_order_relaxed);
 }
 
-uint64_t ww_launches_so_far(uint64_t graph_weight) { return launches + graph_launches * graph_weight; }
-
 void ww_launches_start(void) {
-  first = ww_launches_so_far(1);
+  first = launches;
   from = ww_now();
   until = 0;
 }
 
 void ww_launches_stop(void) {
   if (until) return;
-  last = ww_launches_so_far(1);
+  last = launches;
   until = ww_now();
 }
 

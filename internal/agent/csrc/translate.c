@@ -24,6 +24,7 @@ static void put_work(struct ww_work *r, const char *name, uint8_t state) {
   count_launch();
   r->correlation = unique(r->correlation);
   r->state = state;
+  ww_streams_note(r, name);
   bool notice = state == WW_PENDING; // a pending record is sent again later, so dropping it loses nothing
   if (ww_describe_device(&ww_activity, r->ordinal) && ww_intern(&ww_activity, name, &r->name, NULL, NULL) &&
       ww_reserve(&ww_activity, sizeof *r))

@@ -165,6 +165,7 @@ enum ww_record_type {
   WW_LINE_TABLE = 18,
   WW_STALLS = 19,
   WW_STALL_READ = 20,
+  WW_INSTANTIATION = 21,
 };
 
 // Every record starts with this. Sizes are multiples of 8. Times are on
@@ -329,6 +330,7 @@ enum ww_obstacle {
   WW_RUNNING_WORK = 1,
   WW_GRAPH_THREADS = 2, // a thread that launches graphs did not come to wait
   WW_LONG_CALL = 3,
+  WW_OVERTAKING = 4, // a kernel may have been waiting for a later launch
 };
 
 struct ww_problem {
@@ -451,6 +453,13 @@ struct ww_sample {
 struct ww_capture {
   struct ww_head head;
   uint64_t stream;
+  uint32_t tid;
+  uint32_t begins;
+};
+
+// The start or the end of a call that instantiates a graph. Either can be reported twice.
+struct ww_instantiation {
+  struct ww_head head;
   uint32_t tid;
   uint32_t begins;
 };

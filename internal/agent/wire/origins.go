@@ -54,6 +54,13 @@ type Capture struct {
 	Begins uint32
 }
 
+// Instantiation is the start or the end of a call that instantiates a graph.
+type Instantiation struct {
+	Head   Head
+	TID    uint32
+	Begins uint32
+}
+
 // Node is the creation of a graph node.
 type Node struct {
 	Head     Head

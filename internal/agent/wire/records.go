@@ -28,6 +28,8 @@ const (
 	TypeLineTable   = 18
 	TypeStalls      = 19
 	TypeStallRead   = 20
+
+	TypeInstantiation = 21
 )
 
 // Head starts every record.
@@ -225,6 +227,7 @@ const (
 	RunningWork  = 1
 	GraphThreads = 2
 	LongCall     = 3
+	Overtaking   = 4
 )
 
 // Problem is a condition that the collector explains to the user.

@@ -23,7 +23,7 @@ func TestGoMirrorsTheHeader(t *testing.T) {
 	structs := []any{
 		Message{}, &Drops{}, &Shared{}, &Chunk{}, Head{}, Name{}, Device{}, Context{}, Work{}, Call{}, Marker{},
 		Overhead{}, Clock{}, Problem{}, Measurement{}, &Control{}, Switch{},
-		Symbol{}, Frame{}, Stack{}, Sample{}, Capture{}, Node{}, Memory{}, Argument{},
+		Symbol{}, Frame{}, Stack{}, Sample{}, Capture{}, Instantiation{}, Node{}, Memory{}, Argument{},
 		StallReason{}, LineTable{}, Stalls{}, StallCount{}, StallRead{},
 	}
 	for _, s := range structs {

@@ -1,6 +1,7 @@
 package collect
 
 import (
+	"math"
 	"slices"
 
 	"github.com/wattwarp/wattwarp/internal/agent/wire"
@@ -29,6 +30,8 @@ type graphOrigins struct {
 	// collectives has, by thread, the calls of NCCL during those captures, and groups counts their launches.
 	collectives map[uint32]*capturedCollectives
 	groups      uint32
+	// instantiating has, by thread, the nodes that its instantiation in progress has copied.
+	instantiating map[uint32][]uint64
 	// recent and older are two generations of the nodes' stacks.
 	recent, older map[uint64]recording.StackID
 }
@@ -136,12 +139,42 @@ func (s *session) nodeCreated(r *wire.Node) {
 	g := &s.graphs
 	if r.Original != 0 {
 		g.remember(r.Node, g.stackOf(r.Original))
+		if copies, ok := g.instantiating[r.TID]; ok && len(copies) < maxGraphNodes {
+			g.instantiating[r.TID] = append(copies, r.Node)
+		}
 	} else if _, copied := g.recent[r.Node]; !copied {
 		stack := s.stacks.Stack(r.Stack)
 		if c := g.collectives[r.TID]; c != nil {
 			stack = s.c.w.Stack(stack, c.launching...)
 		}
 		g.remember(r.Node, s.c.w.Stack(stack, g.rangesOf(r.TID)...))
+	}
+}
+
+func (g *graphOrigins) instantiationChanged(r *wire.Instantiation) {
+	if r.Begins == 0 {
+		g.flatten(g.instantiating[r.TID])
+		delete(g.instantiating, r.TID)
+		return
+	}
+	if g.instantiating == nil || len(g.instantiating) == maxCaptures {
+		g.instantiating = map[uint32][]uint64{}
+	}
+	g.instantiating[r.TID] = nil
+}
+
+// flatten gives stacks to the nodes of child graphs, such as XLA's calls of cuBLAS. An instantiation copies the graph and
+// then its children, and a node's ID is its graph's ID followed by its index. The driver then appends the children's
+// nodes to the outermost copy, in that order and with no callback, and their work has those new IDs.
+func (g *graphOrigins) flatten(copies []uint64) {
+	slices.Sort(copies)
+	for i, node := range copies {
+		flattened := copies[0]&^math.MaxUint32 + uint64(i)
+		if node>>32 != flattened>>32 {
+			g.remember(flattened, g.stackOf(node))
+		} else if node != flattened {
+			return // A record is missing.
+		}
 	}
 }
 

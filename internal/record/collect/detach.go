@@ -33,6 +33,7 @@ var obstacles = map[int32]string{
 	wire.RunningWork:  "its GPU never ran out of work within 250 ms",
 	wire.GraphThreads: "several of its threads launch graphs, and they could not all be held at once",
 	wire.LongCall:     "one of its threads was always inside a CUDA call",
+	wire.Overtaking:   "it runs work on several streams at once, and attaching again would hang it if a kernel waits for a later launch",
 }
 
 // planDetaching decides, before CUPTI is first attached, whether it may be detached later.
@@ -40,7 +41,8 @@ func (s *session) planDetaching(version cupti.Version) {
 	o, d := &s.c.opts, &s.detaching
 	d.possible, d.obstacle = false, ""
 	switch {
-	case o.Profile != nil || o.WholeGraphs || o.Stalls || o.CaptureAPI || o.CaptureRange != "" || o.Duty > maxDetachingDuty:
+	case o.StayAttached, o.Duty > maxDetachingDuty,
+		o.Profile != nil, o.WholeGraphs, o.Stalls, o.CaptureAPI, o.CaptureRange != "":
 		// The user's flags need CUPTI all the time.
 	case version.DetachesSafely():
 		d.possible = true

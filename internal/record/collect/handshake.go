@@ -206,7 +206,7 @@ func (c *Collector) tryCUPTI(agent agentConn, s *session, path string, target cu
 		}
 		// CUPTI can be attached late only if no flag needs it from the start: the capture calls must be seen while
 		// paused too, and neither whole-graph tracing nor PC sampling can be switched on during a run.
-		if c.paused && c.opts.Profile == nil && flags == 0 {
+		if c.paused && !c.opts.StayAttached && c.opts.Profile == nil && flags == 0 {
 			flags |= wire.TraceLate
 		}
 		s.filter.graphs = c.opts.WholeGraphs

@@ -108,3 +108,33 @@ func TestVirtualMemoryIsFreedWithItsLastReference(t *testing.T) {
 		t.Errorf("got %q, want %s", got, want)
 	}
 }
+
+// The IDs are those that CUPTI 13.0 gave for a graph with a kernel and two child graphs, one of which has a child too.
+func TestNodesOfChildGraphsKeepTheirStacks(t *testing.T) {
+	var records [][]byte
+	for i, name := range []string{"top", "first", "second", "nested"} {
+		id := uint32(i + 1)
+		records = append(records, operatorRecord(id, name), stackRecord(id, 0, id),
+			encode(wire.TypeNode, wire.Node{Node: uint64(id) << 32, Stack: id}))
+	}
+	records = append(records, encode(wire.TypeInstantiation, wire.Instantiation{Begins: 1}))
+	const childNode = 99 << 32
+	for _, copied := range [][2]uint64{
+		{9 << 32, 1 << 32}, {10 << 32, 2 << 32}, {9<<32 | 1, childNode},
+		{11 << 32, 3 << 32}, {12 << 32, 4 << 32}, {11<<32 | 1, childNode}, {9<<32 | 2, childNode},
+	} {
+		records = append(records, encode(wire.TypeNode, wire.Node{Node: copied[0], Original: copied[1]}))
+	}
+	records = append(records, encode(wire.TypeInstantiation, wire.Instantiation{}))
+	for _, index := range []uint64{0, 3, 4, 6} {
+		records = append(records, encode(wire.TypeWork, wire.Work{Start: 1, End: 2, Node: 9<<32 | index, Kind: wire.Kernel}))
+	}
+	f := collected(t, records...)
+	var got []string
+	for w := range recording.Rows[recording.Work](f) {
+		got = append(got, f.Strings[f.Frames[f.Stacks[w.Capture].Frame].Name])
+	}
+	if want := []string{"top", "first", "second", "nested"}; !slices.Equal(got, want) {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}

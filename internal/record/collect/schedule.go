@@ -27,6 +27,8 @@ type Schedule struct {
 	// only between cudaProfilerStart and cudaProfilerStop.
 	CaptureRange string
 	CaptureAPI   bool
+	// StayAttached keeps CUPTI attached to each process from cuInit to its end, even while it is not traced.
+	StayAttached bool
 }
 
 // acknowledgeTimeout is how long to wait for the agents to apply a change of their control blocks. An agent does so

@@ -123,6 +123,12 @@ func (s *session) translateOrigin(kind uint32, b []byte) bool {
 			s.graphs.captureChanged(r)
 		}
 		return r != nil
+	case wire.TypeInstantiation:
+		r := wire.As[wire.Instantiation](b)
+		if r != nil {
+			s.graphs.instantiationChanged(r)
+		}
+		return r != nil
 	case wire.TypeNode:
 		r := wire.As[wire.Node](b)
 		if r != nil {

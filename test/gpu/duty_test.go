@@ -1,0 +1,107 @@
+//go:build gpu
+
+package gpu
+
+import (
+	"fmt"
+	"path/filepath"
+	"regexp"
+	"testing"
+	"time"
+)
+
+// dutyLoad is a program whose length can be chosen.
+type dutyLoad struct {
+	command func(folder string, iterations int) []string
+	// iterations takes about 20 s, which has four windows.
+	iterations int
+	// meanKey names the mean time of an iteration in the program's output.
+	meanKey string
+	// kernel matches a kernel that runs perIteration times in each iteration.
+	kernel       string
+	perIteration int
+}
+
+// commands returns an unprofiled run and a run with --duty for each round. The unprofiled runs can be shorter.
+func (l dutyLoad) commands(b *testing.B) (folders []string, commands [][]string) {
+	for range *rounds {
+		bareFolder, dutyFolder := b.TempDir(), b.TempDir()
+		folders = append(folders, bareFolder, dutyFolder)
+		commands = append(commands, pinned(l.command(bareFolder, l.iterations/4)),
+			pinned(wattwarp("--duty", "2%").wrap(dutyFolder, l.command(dutyFolder, l.iterations))))
+	}
+	return folders, commands
+}
+
+// take waits for run i of those commands.
+func (l dutyLoad) take(s scores, i int, r *run, folder string) {
+	name := []string{"bare", "duty"}[i%2]
+	s.add(name, "mean", r.exits(0).number(l.meanKey))
+	r.t.Log(name, regexp.MustCompile(`\w+=[\d.]+`).FindAllString(r.output.String(), -1))
+	if name == "duty" {
+		result := reportOf(r.t, filepath.Join(folder, "run.ww"), "--kernel", l.kernel).whole()
+		count, truth := result.Kernels[0].Scaled.Count, float64(l.iterations*l.perIteration)
+		r.t.Logf("%d detachments; the scaled count is %.3f of the truth (%.3f to %.3f)",
+			result.Processes[0].Detachments, count.Value/truth, count.Low/truth, count.High/truth)
+		s.add(name, "count", count.Value/truth)
+	}
+}
+
+func checkDuty(b *testing.B, s scores) {
+	between(b, "the mean, over bare", s.median("duty", "mean")/s.median("bare", "mean"), 0, 1.02)
+	between(b, "the scaled count, over the truth", s.median("duty", "count"), 0.9, 1.1)
+}
+
+func dutyOfStorm(b *testing.B, kernels int, arguments ...string) {
+	l := dutyLoad{iterations: kernels, meanKey: "mean_ns", kernel: "tick", perIteration: 1}
+	l.command = func(_ string, n int) []string { return append(bin("storm", fmt.Sprint(n), "1"), arguments...) }
+	s := scores{}
+	folders, commands := l.commands(b)
+	for i, command := range commands {
+		l.take(s, i, start(b, command), folders[i])
+	}
+	checkDuty(b, s)
+}
+
+func BenchmarkDutyOfLaunches(b *testing.B) { dutyOfStorm(b, 5_400_000) }
+
+func BenchmarkDutyOfGraphs(b *testing.B) { dutyOfStorm(b, 38_000_000, "graph") }
+
+func BenchmarkDutyOfServing(b *testing.B) {
+	l := dutyLoad{iterations: 38_000, meanKey: "mean_ms", kernel: "(?i)gelu", perIteration: 12}
+	l.command = func(folder string, n int) []string { return gated(folder, gpt("serve", fmt.Sprint(n))) }
+	s := scores{}
+	folders, commands := l.commands(b)
+	for i, r := range inTurn(b, folders, commands) {
+		l.take(s, i, r, folders[i])
+	}
+	checkDuty(b, s)
+}
+
+// stopped records a command, and stops the tracing once it has run for a while. The p5 is then that of the time after.
+func stopped(b *testing.B, command []string) *run {
+	j := startJob(b, filepath.Join(b.TempDir(), "run.ww"), command, "--no-counters", "-q")
+	time.Sleep(time.Second)
+	must(b, j.ctl("stop"))
+	j.exits(0)
+	equal(b, "detachments", reportOf(b, j.file).Processes[0].Detachments, 1)
+	return j.run
+}
+
+// One process differs from the next by more than the target allows, so plain launches take many rounds.
+func BenchmarkStopped(b *testing.B) {
+	for _, load := range []struct {
+		rounds  int
+		command []string
+	}{{3 * *rounds, bin("storm", "500000")}, {*rounds, bin("storm", "3500000", "1", "graph")}} {
+		s, command := scores{}, pinned(load.command)
+		for range load.rounds {
+			s.add("bare", "p5", start(b, command).exits(0).number("p5_ns"))
+			s.add("stopped", "p5", stopped(b, command).number("p5_ns"))
+			s.add("paused", "p5", start(b, wattwarp("--paused").wrap(b.TempDir(), command)).exits(0).number("p5_ns"))
+		}
+		b.Log(load.command[1:], s)
+		between(b, "p5 after a stop, over bare", s.median("stopped", "p5")/s.median("bare", "p5"), 0, 1.01)
+		between(b, "p5 before the first start, over bare", s.median("paused", "p5")/s.median("bare", "p5"), 0, 1.01)
+	}
+}
