@@ -47,6 +47,9 @@ func (r *recorder) checkSchedule() error {
 		return usageError("--paused, --delay, --duration, --duty, --stay-attached and the --capture flags select when to trace, " +
 			"but --no-trace turns tracing off; leave one out")
 	}
+	if r.Duty > 0 {
+		r.LongestPeriod = r.keep / 2 // What is kept must contain a window.
+	}
 	return nil
 }
 

@@ -22,9 +22,13 @@ func (p dutyPeriod) length() time.Duration { return p.before + p.counting + p.wi
 
 // nextDutyPeriod puts the window at a random place in its period, so that the windows cannot synchronize with the
 // program's iterations. age is how long CUPTI has been detached between windows.
-func nextDutyPeriod(duty float64, age time.Duration) (p dutyPeriod) {
-	p.window = max(shortestWindow, time.Duration(duty*float64(age)/periodsPerAge))
-	rest := time.Duration(float64(p.window) * (1/duty - 1))
+func (s *Schedule) nextDutyPeriod(age time.Duration) (p dutyPeriod) {
+	period := age / periodsPerAge
+	if s.LongestPeriod > 0 {
+		period = min(period, s.LongestPeriod)
+	}
+	p.window = max(shortestWindow, time.Duration(s.Duty*float64(period)))
+	rest := time.Duration(float64(p.window) * (1/s.Duty - 1))
 	p.counting = min(p.window, rest)
 	p.before = rand.N(rest - p.counting + 1)
 	p.after = rest - p.counting - p.before
@@ -42,7 +46,7 @@ func (c *Collector) runDutyCycle() {
 		return c.sleep(length)
 	}
 	for age := time.Duration(0); ; {
-		p, began := nextDutyPeriod(c.opts.Duty, age), time.Now()
+		p, began := c.opts.nextDutyPeriod(age), time.Now()
 		if !c.sleep(p.before) || !enter(wire.Counting, p.counting) || !enter(wire.Unpaused, p.window) ||
 			!enter(wire.OffDuty, 0) || !c.sleep(p.length()-time.Since(began)) {
 			return

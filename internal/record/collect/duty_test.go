@@ -12,13 +12,22 @@ func TestAWeekOfDutyStaysWithinTheLeakBudget(t *testing.T) {
 		var age, traced time.Duration
 		windows := 0
 		for ; age < week; windows++ {
-			p := nextDutyPeriod(duty, age)
+			p := (&Schedule{Duty: duty}).nextDutyPeriod(age)
 			age += p.length()
 			traced += p.window
 		}
 		t.Logf("--duty %g%%: %d windows, which leak at most %d MiB", 100*duty, windows, windows*leakPerDetachment>>20)
 		if windows >= maxDetachments || math.Abs(float64(traced)/float64(age)/duty-1) > 1e-6 {
 			t.Errorf("--duty %g%% has %d windows, which cover %v of %v", 100*duty, windows, traced, age)
+		}
+	}
+}
+
+func TestPeriodsStopGrowingAtTheirLimit(t *testing.T) {
+	s := Schedule{Duty: 0.02, LongestPeriod: 5 * time.Minute}
+	for age, want := range map[time.Duration]time.Duration{0: 5 * time.Second, 48 * time.Minute: time.Minute, 48 * time.Hour: s.LongestPeriod} {
+		if got := s.nextDutyPeriod(age).length().Round(time.Millisecond); got != want {
+			t.Errorf("at an age of %v, a period lasts %v, want %v", age, got, want)
 		}
 	}
 }

@@ -23,6 +23,8 @@ type Schedule struct {
 	Duration time.Duration
 	// Duty is the fraction of the time to trace, in short windows. 0 traces all the time.
 	Duty float64
+	// LongestPeriod, unless it is 0, limits how far the periods of Duty grow as the job ages.
+	LongestPeriod time.Duration
 	// CaptureRange traces only while an NVTX range of that name is open, and CaptureAPI
 	// only between cudaProfilerStart and cudaProfilerStop.
 	CaptureRange string
