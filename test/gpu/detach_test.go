@@ -72,7 +72,7 @@ func detachRepeatedly(t *testing.T, name string, times int, command []string) (d
 	cycles := 0
 	for deadline := time.Now().Add(*cycleTime); cycles < times && time.Now().Before(deadline); cycles++ {
 		if cycles == settled {
-			fromKiB = residentKiB(pids[0])
+			fromKiB = residentKiB(pids[len(pids)-1])
 		}
 		for _, verb := range []string{"stop", "start"} {
 			if err := j.ctl(verb); err != nil {
@@ -81,8 +81,8 @@ func detachRepeatedly(t *testing.T, name string, times int, command []string) (d
 			}
 		}
 	}
-	if cycles > 10*settled {
-		between(t, "KiB gained in a cycle", (residentKiB(pids[0])-fromKiB)/float64(cycles-settled), -128, 128)
+	if cycles > 10*settled && !t.Failed() {
+		between(t, "KiB gained in a cycle", (residentKiB(pids[len(pids)-1])-fromKiB)/float64(cycles-settled), -128, 128)
 	}
 	time.Sleep(300 * time.Millisecond)
 	if strings.HasPrefix(name, "regraph") {
@@ -114,11 +114,11 @@ func TestDetachingHarmsNothing(t *testing.T) {
 	if testing.Short() {
 		times, seconds = 20, "6"
 	}
-	regraph, graphs := bin("regraph", seconds, "4", "shared"), bin("storm", endless, "1", "graph")
-	groups := []map[string][]string{{"regraph-4": regraph, "storm-graph": graphs}}
+	regraph, graphs := bin("regraph", seconds, "1"), bin("storm", endless, "1", "graph")
+	groups := []map[string][]string{{"regraph": regraph, "storm-graph": graphs}}
 	if !testing.Short() {
 		maps.Copy(groups[0], map[string][]string{
-			"regraph-1": bin("regraph", seconds, "1"), "regraph-4-again": regraph, "storm": bin("storm", endless),
+			"regraph-b": regraph, "regraph-c": regraph, "regraph-d": regraph, "storm": bin("storm", endless),
 			"decode": gpt("decode", endless), "serve": gpt("serve", endless),
 		})
 		groups = append(groups, map[string][]string{
@@ -144,19 +144,21 @@ func TestDetachingHarmsNothing(t *testing.T) {
 	}
 }
 
-// Attaching CUPTI again would stall handshake until one of its kernels gave up. regraph's threads cannot be told from that.
-func TestConcurrentStreamsKeepCUPTIAttached(t *testing.T) {
-	for _, command := range [][]string{bin("handshake", "4"), bin("regraph", "4", "4")} {
+// Attaching CUPTI again would stall handshake until one of its kernels gave up, and would crash regraph sooner or later.
+func TestUnsafeProgramsKeepCUPTIAttached(t *testing.T) {
+	for reason, command := range map[string][]string{
+		"on several streams at once": bin("handshake", "4"), "several of its threads launch graphs": bin("regraph", "4", "4"),
+	} {
 		name := filepath.Base(command[0])
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			j := startJob(t, out(t, "attached-"+name+".ww"), command, "--duty", "10%", "-q")
-			j.working(1)
+			time.Sleep(2 * time.Second)
 			for range 10 {
 				must(t, j.ctl("stop"))
 				must(t, j.ctl("start"))
 			}
-			contains(t, j.exits(0).output.String(), "on several streams at once")
+			contains(t, j.exits(0).output.String(), reason)
 			equal(t, "detachments", reportOf(t, j.file).Processes[0].Detachments, 0)
 		})
 	}

@@ -145,6 +145,15 @@ func TestLinesOfCompiledModels(t *testing.T) {
 			r.kernelsAreAt(linesMatching(t, "models.py", "# "+mode+": (.*)"))
 		})
 	}
+	t.Run("autotuned", func(t *testing.T) {
+		t.Parallel()
+		defer recoverPanic(t)
+		command := []string{"env", "XLA_FLAGS=--xla_gpu_autotune_level=4", "python3", filepath.Join(*workloads, "models.py"), "jax", "100"}
+		r := record(t, "model-autotuned", 0, command, "--no-counters").whole()
+		between(t, "the share of GPU time that has a line", r.shareOfLines(func(l *report.Line) bool {
+			return strings.HasPrefix(location(l.Place), "models.py:")
+		}), 0.98, 1)
+	})
 }
 
 func TestLinesOfChildGraphs(t *testing.T) {

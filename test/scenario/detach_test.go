@@ -50,9 +50,10 @@ func TestStoppingDetachesCUPTI(t *testing.T) {
 }
 
 // The fake CUPTI aborts if a graph is launched while it is being detached.
-func TestDetachingHoldsEveryThreadThatLaunchesGraphs(t *testing.T) {
+func TestDetachingHoldsTheThreadThatLaunchesGraphs(t *testing.T) {
 	h := newHost(t)
-	threads := strings.Repeat("thread until past-end graph node 5 1 1000 sleep 1 done done ", 4)
+	threads := "thread until past-end graph node 5 1 1000 sleep 1 done done " +
+		strings.Repeat("thread until past-end kernel k 1 1000 sleep 1 done done ", 3)
 	p := h.startRecord(app(settle + threads + "sleep 100 say at-a. join say unharmed")).reaches("a")
 	for i := range 3 {
 		h.ctl("stop").exits(0)
@@ -65,12 +66,13 @@ func TestDetachingHoldsEveryThreadThatLaunchesGraphs(t *testing.T) {
 
 func TestCUPTIStaysAttachedWhereDetachingIsUnsafe(t *testing.T) {
 	for reason, script := range map[string]string{
-		"its GPU never ran out of work":      "kernel persistent 1 30000000000",
-		"on several streams at once":         "stream 1 kernel receive 1 50000000 stream 0 kernel send 1 1000 sync " + settle,
-		"several streams at once, and":       "stream 1 kernel ncclRecv 1 50000000 stream 0 kernel ncclSend 1 1000 sync " + settle,
-		"it has several CUDA contexts":       "context 1 kernel k 1 1000 context 0",
-		"it has a green context":             "green",
-		"has not been tested with CUPTI 13.": "",
+		"its GPU never ran out of work":        "kernel persistent 1 30000000000",
+		"on several streams at once":           "stream 1 kernel receive 1 50000000 stream 0 kernel send 1 1000 sync " + settle,
+		"several streams at once, and":         "stream 1 kernel ncclRecv 1 50000000 stream 0 kernel ncclSend 1 1000 sync " + settle,
+		"it has several CUDA contexts":         "context 1 kernel k 1 1000 context 0",
+		"several of its threads launch graphs": "graph a 5 1 1000 thread graph a 5 1 1000 done join",
+		"it has a green context":               "green",
+		"has not been tested with CUPTI 13.":   "",
 	} {
 		t.Run(reason, func(t *testing.T) {
 			h := newHost(t)

@@ -19,6 +19,7 @@ func TestXLALaunchesHaveTheirOperatorsAndLines(t *testing.T) {
 			"own thread": "program.py:3 dot_general: <module> step layer dot_general",
 			"graph":      "program.py:5 add, tanh: <module> <module> tick step layer add, tanh",
 			"outside":    "program.py:33 : <module> tick",
+			"candidate":  "program.py:35 : <module>",
 		} {
 			line := r.line(kernel)
 			frames, _ := r.SiteFrames(r.sites[kernel][0])
@@ -29,6 +30,7 @@ func TestXLALaunchesHaveTheirOperatorsAndLines(t *testing.T) {
 			got := fmt.Sprintf("%s %s: %s", r.Location(line), r.Of(r.sites[kernel][0]).Op, strings.Join(functions, " "))
 			equal(h, kernel, got, want)
 		}
+		equal(h, "whether work after a compilation has its line", strings.HasPrefix(r.Location(r.line("afterwards")), "program.py"), false)
 		r.hasSource("dot", "import ctypes")
 		h.report().clean()
 	})

@@ -314,6 +314,8 @@ void ww_origins_watch_runtime_launches(void); // must be called before tracing i
 uint32_t ww_current_stack(void); // returns the ID of the calling thread's stack, or 0
 void ww_origins_note(uint32_t domain, const struct nv_api_call *call);
 uint32_t ww_stack_of_call(uint32_t correlation);
+void ww_origins_xla_push(const char *title, uint64_t depth); // follows the ranges in XLA's domain
+void ww_origins_xla_pop(uint64_t depth);
 
 // graphs.c: the origins of the nodes of CUDA graphs.
 void ww_graphs_setup(bool stacks, bool duty);
@@ -422,6 +424,7 @@ void ww_features_note(const struct nv_api_call *call);
 void ww_gate_note_graph_launch(void);
 void ww_gate_pass(uint32_t domain, uint32_t function, const struct nv_api_call *call); // no CUPTI call may follow this
 void ww_gate_exempt_thread(void);
+bool ww_gate_has_graph_threads(void); // whether several threads have launched graphs
 bool ww_gate_watch(void); // enables a callback for every function, and returns false if it had done so already
 void ww_gate_arm(void);   // from now on, a thread that ends a call is held. The first one wakes the agent's thread
 void ww_gate_await_thread(uint64_t deadline);

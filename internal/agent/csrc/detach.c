@@ -24,6 +24,12 @@ static void sleep_ns(uint64_t ns) { nanosleep(&(struct timespec){.tv_nsec = (lon
 
 static bool is_starting_up(void) { return !ww_shared->detachments && !ww_streams_are_settled(); }
 
+// Returns an obstacle that no further attempt can overcome, if there is one.
+static enum ww_obstacle lasting_obstacle(void) {
+  if (ww_gate_has_graph_threads()) return WW_GRAPH_THREADS;
+  return ww_streams_overtook() ? WW_OVERTAKING : WW_NO_OBSTACLE;
+}
+
 // Returns WW_NO_OBSTACLE once the GPU is idle and the threads are committed to waiting.
 static enum ww_obstacle await_quiet(void) {
   enum ww_obstacle obstacle = WW_RUNNING_WORK;
@@ -33,8 +39,8 @@ static enum ww_obstacle await_quiet(void) {
     if (!ww_buffers_drain()) {
       obstacle = WW_RUNNING_WORK;
       busy_ns = ww_now();
-    } else if (ww_streams_overtook()) {
-      return WW_OVERTAKING;
+    } else if (lasting_obstacle()) {
+      return lasting_obstacle();
     } else if (!obstacle && !(obstacle = ww_gate_obstacle())) {
       return ww_gate_commit() ? WW_NO_OBSTACLE : WW_RUNNING_WORK;
     }
@@ -58,7 +64,7 @@ static void finalize(void) {
 
 static void note_failure(enum ww_obstacle obstacle) {
   next_attempt_ns = ww_now() + (RETRY_NS << attempts);
-  if (++attempts < MAX_ATTEMPTS && obstacle != WW_OVERTAKING) return;
+  if (++attempts < MAX_ATTEMPTS && !lasting_obstacle()) return;
   ww_control_stay_attached();
   ww_report(WW_STAYS_ATTACHED, (int32_t)obstacle, NULL);
 }
@@ -70,13 +76,13 @@ void ww_detach_cancel(void) {
 
 bool ww_detach_update(void) {
   if (!ww_control_can_detach() || !ww_measure_is_idle() || ww_buffers_taken_over() || ww_cupti.detached ||
-      is_starting_up()) {
+      (is_starting_up() && !lasting_obstacle())) {
     ww_detach_cancel();
     return false;
   }
-  if (ww_streams_overtook()) {
+  if (lasting_obstacle()) {
     ww_detach_cancel();
-    note_failure(WW_OVERTAKING);
+    note_failure(lasting_obstacle());
     return false;
   }
   if (!armed && ww_now() >= next_attempt_ns) {

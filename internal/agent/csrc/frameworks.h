@@ -302,6 +302,7 @@ bool ww_xla_is_program_text(const char *text); // returns whether a registered s
 void ww_xla_note_schema(uint64_t id, const struct nv_nvtx_schema *schema);
 void ww_xla_push(const char *registered_title, const struct nv_nvtx_payload *payload); // either may be NULL
 void ww_xla_pop(void);
+bool ww_xla_has_locations(void); // whether the calling thread's thunk says where it was traced
 bool ww_xla_frame(struct ww_stack_builder *b); // adds the calling thread's operator, and returns whether it has one
 
 #endif

@@ -2,32 +2,29 @@
 //
 // cuptiFinalize frees GPU memory that traced graphs write to, so a graph that is launched meanwhile gives the program a
 // fatal CUDA error. A thread can wait for it only at the exit of its outermost CUDA call: if it waits at an entry, CUPTI
-// corrupts the heap afterwards. So CUPTI is detached only while every thread that launches graphs waits at an exit, and no
-// thread is inside a call.
+// corrupts the heap afterwards. So CUPTI is detached only while the thread that launches graphs waits at an exit, and no
+// thread is inside a call. With several such threads, holding them all still leaves a fatal error every few hundred times.
 #include "agent.h"
 
 // The GPU works through its queue while a thread is held. The limit is for work that waits for the host.
 #define MAX_HOLD_NS (250 * WW_MS)
 #define MAX_FINALIZE_NS (5000 * WW_MS)
-// A thread counts as one that launches graphs for this long after its last graph launch.
+// The thread that launches graphs must be held for this long after its last graph launch.
 #define GRAPH_THREAD_NS (10000 * WW_MS)
-enum { MAX_GRAPH_THREADS = 64 };
 
 enum { UNWATCHED, OPEN, ARMED, HOLDING, COMMITTED };
 static _Atomic uint32_t state, attachment;
 static _Atomic int inside;
 static _Atomic uint32_t held_correlation;
 
-static struct graph_thread {
+static struct {
   _Atomic uint32_t tid;
   _Atomic uint64_t launched_ns;
-  _Atomic bool held;
-} graph_threads[MAX_GRAPH_THREADS];
-static _Atomic uint64_t overflowed_ns; // the last graph launch of a thread for which there was no room
+  _Atomic bool held, has_rival;
+} graph_thread;
 
 static __thread struct {
   bool exempt;
-  struct graph_thread *graphs; // another thread may have taken it over
   uint32_t attachment;
   uint32_t first_correlation; // of the first call that had a callback in this attachment
   uint32_t domain, function;  // of the outermost call, or 0 outside a call
@@ -35,20 +32,14 @@ static __thread struct {
 
 void ww_gate_exempt_thread(void) { self.exempt = true; }
 
-static bool is_recent(uint64_t launched_ns, uint64_t now) { return launched_ns && launched_ns + GRAPH_THREAD_NS > now; }
-
-static struct graph_thread *own_entry(void) { return self.graphs && self.graphs->tid == ww_tid() ? self.graphs : NULL; }
-
 void ww_gate_note_graph_launch(void) {
-  uint64_t now = ww_now();
-  for (struct graph_thread *t = graph_threads; t < graph_threads + MAX_GRAPH_THREADS && !own_entry(); t++) {
-    uint64_t launched_ns = t->launched_ns;
-    if (is_recent(launched_ns, now) || !atomic_compare_exchange_strong(&t->launched_ns, &launched_ns, now)) continue;
-    t->tid = ww_tid();
-    self.graphs = t;
-  }
-  atomic_store_explicit(own_entry() ? &self.graphs->launched_ns : &overflowed_ns, now, memory_order_relaxed);
+  uint32_t first = 0;
+  if (graph_thread.tid != ww_tid() && !atomic_compare_exchange_strong(&graph_thread.tid, &first, ww_tid()))
+    graph_thread.has_rival = true;
+  atomic_store_explicit(&graph_thread.launched_ns, ww_now(), memory_order_relaxed);
 }
+
+bool ww_gate_has_graph_threads(void) { return graph_thread.has_rival; }
 
 static bool change_state(uint32_t from, uint32_t to) {
   bool changed = atomic_compare_exchange_strong(&state, &from, to);
@@ -57,14 +48,14 @@ static bool change_state(uint32_t from, uint32_t to) {
 }
 
 static void hold(uint32_t correlation) {
-  struct graph_thread *entry = own_entry();
+  bool launches_graphs = graph_thread.tid == ww_tid();
   held_correlation = correlation;
-  if (entry) entry->held = true;
+  if (launches_graphs) graph_thread.held = true;
   if (change_state(ARMED, HOLDING)) ww_futex_signal(&ww_shared->control.sequence);
   ww_futex_wait(&state, HOLDING, ww_now() + MAX_HOLD_NS);
   change_state(HOLDING, OPEN);
   ww_futex_wait(&state, COMMITTED, ww_now() + MAX_FINALIZE_NS);
-  if (entry) entry->held = false;
+  if (launches_graphs) graph_thread.held = false;
 }
 
 void ww_gate_pass(uint32_t domain, uint32_t function, const struct nv_api_call *call) {
@@ -106,10 +97,8 @@ bool ww_gate_is_open(void) { return state <= OPEN; }
 bool ww_gate_is_holding(void) { return state == HOLDING; }
 
 enum ww_obstacle ww_gate_obstacle(void) {
-  uint64_t now = ww_now();
-  if (is_recent(overflowed_ns, now)) return WW_GRAPH_THREADS;
-  for (struct graph_thread *t = graph_threads; t < graph_threads + MAX_GRAPH_THREADS; t++)
-    if (is_recent(t->launched_ns, now) && !t->held) return WW_GRAPH_THREADS;
+  uint64_t launched_ns = graph_thread.launched_ns;
+  if (launched_ns && launched_ns + GRAPH_THREAD_NS > ww_now() && !graph_thread.held) return WW_GRAPH_THREAD_AWAY;
   return inside ? WW_LONG_CALL : WW_NO_OBSTACLE;
 }
 
@@ -121,7 +110,4 @@ void ww_gate_open(void) {
   if (!change_state(ARMED, OPEN)) change_state(HOLDING, OPEN);
 }
 
-void ww_gate_remove(void) {
-  change_state(COMMITTED, UNWATCHED);
-  for (int i = 0; i < MAX_GRAPH_THREADS; i++) graph_threads[i].launched_ns = 0;
-}
+void ww_gate_remove(void) { change_state(COMMITTED, UNWATCHED); }

@@ -89,14 +89,20 @@ static uint64_t start(size_t domain, struct message m) {
 static int push(size_t domain, struct message m) {
   put(WW_PUSH, ww_tid(), domain, depths[domain], m);
   ww_torch_update(); // The range may have started tracing.
-  if (domain == xla_domain)
+  if (domain == xla_domain) {
     ww_xla_push(m.type == NV_NVTX_REGISTERED ? m.text : NULL, m.payload_count ? m.payloads : NULL);
+    if (ww_connected() && (m.type == NV_NVTX_REGISTERED || m.type == NV_NVTX_ASCII))
+      ww_origins_xla_push(m.text, depths[domain]);
+  }
   return (int)depths[domain]++;
 }
 
 static int pop(size_t domain, struct message m) {
   if (!depths[domain]) return -1;
-  if (domain == xla_domain) ww_xla_pop();
+  if (domain == xla_domain) {
+    ww_xla_pop();
+    ww_origins_xla_pop(depths[domain] - 1);
+  }
   put(WW_POP, ww_tid(), domain, --depths[domain], m);
   return (int)depths[domain];
 }

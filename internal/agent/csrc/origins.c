@@ -65,8 +65,18 @@ static uint32_t native_stack(struct ww_thread *thread, const struct nv_api_call 
   return ww_stack_id(b);
 }
 
+// XLA autotunes on the threads of its compiler, whose work gets the stack of the Python thread that is waiting for them.
+static _Atomic uint32_t compiling_stack;
+static __thread struct {
+  bool is_worker;
+  uint32_t stack; // of the compilation that this thread has asked for, or 0
+  uint64_t depth; // of that compilation's range
+} compiler;
+
 // The call may be NULL.
 static uint32_t capture(struct ww_thread *thread, const struct nv_api_call *call) {
+  uint32_t waiting = compiler.is_worker && !ww_xla_has_locations() ? compiling_stack : 0;
+  if (waiting) return waiting;
   struct ww_stack_builder *b = &thread->stack;
   bool is_native = !build_without_native_frames(thread, b);
   uint32_t stack = is_native ? native_stack(thread, call) : ww_stack_id(b);
@@ -88,6 +98,24 @@ uint32_t ww_current_stack(void) {
   // A graph's capture can last longer than the callbacks would stay on.
   if (ww_torch_followed() != WW_FOLLOW_NOTHING) follow_operators();
   return capture(thread, NULL);
+}
+
+void ww_origins_xla_push(const char *title, uint64_t depth) {
+  if (!title || compiler.stack || strncmp(title, "XlaCompile", strlen("XlaCompile"))) return;
+  struct ww_thread *thread = enabled ? ww_this_thread() : NULL;
+  if (!thread) return;
+  ww_stack_clear(&thread->stack);
+  compiler.is_worker = !ww_torch_frames(thread, &thread->stack);
+  if (compiler.is_worker) return;
+  compiler.stack = ww_stack_id(&thread->stack);
+  compiler.depth = depth;
+  compiling_stack = compiler.stack;
+}
+
+void ww_origins_xla_pop(uint64_t depth) {
+  if (!compiler.stack || depth != compiler.depth) return;
+  atomic_compare_exchange_strong(&compiling_stack, &compiler.stack, 0);
+  compiler.stack = 0;
 }
 
 static uint32_t stack_of(struct ww_thread *thread, const struct nv_api_call *call) {

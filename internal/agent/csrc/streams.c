@@ -56,7 +56,7 @@ void ww_streams_note(const struct ww_work *work, const char *name) {
 
 bool ww_streams_overtook(void) { return overtaken; }
 
-bool ww_streams_are_settled(void) { return overtaken || settled_work >= SETTLING_WORK; }
+bool ww_streams_are_settled(void) { return settled_work >= SETTLING_WORK; }
 
 void ww_streams_unsettle(void) { settled_work = 0; }
 

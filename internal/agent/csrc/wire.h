@@ -328,9 +328,10 @@ enum ww_problem_kind {
 enum ww_obstacle {
   WW_NO_OBSTACLE = 0,
   WW_RUNNING_WORK = 1,
-  WW_GRAPH_THREADS = 2, // a thread that launches graphs did not come to wait
+  WW_GRAPH_THREAD_AWAY = 2, // the thread that launches graphs did not come to wait
   WW_LONG_CALL = 3,
   WW_OVERTAKING = 4, // a kernel may have been waiting for a later launch
+  WW_GRAPH_THREADS = 5,
 };
 
 struct ww_problem {

@@ -86,9 +86,16 @@ static bool describe(const struct ww_stack_frame *frame, struct ww_description *
   return true;
 }
 
+static const struct level *innermost(void) { return &levels[(depth < MAX_DEPTH ? depth : MAX_DEPTH) - 1]; }
+
+bool ww_xla_has_locations(void) {
+  const char *locations = depth ? innermost()->thunk.locations : NULL;
+  return locations && strchr(locations, ':');
+}
+
 bool ww_xla_frame(struct ww_stack_builder *b) {
   if (!depth) return false;
-  const struct level *level = &levels[(depth < MAX_DEPTH ? depth : MAX_DEPTH) - 1];
+  const struct level *level = innermost();
   if (!level->thunk.title) return false;
   uint64_t key = ww_hash_bytes(WW_XLA_OPERATOR, level, sizeof *level);
   return ww_stack_add(b, (struct ww_stack_frame){key, 0, level, describe});

@@ -223,11 +223,12 @@ const (
 
 // Obstacles to detaching CUPTI.
 const (
-	NoObstacle   = 0
-	RunningWork  = 1
-	GraphThreads = 2
-	LongCall     = 3
-	Overtaking   = 4
+	NoObstacle      = 0
+	RunningWork     = 1
+	GraphThreadAway = 2
+	LongCall        = 3
+	Overtaking      = 4
+	GraphThreads    = 5
 )
 
 // Problem is a condition that the collector explains to the user.

@@ -102,3 +102,17 @@ void launch_on_own_thread(const char *module, const char *common, const char *th
   pthread_create(&thread, NULL, run, texts);
   pthread_join(thread, NULL);
 }
+
+static void *autotune(void *kernel) {
+  void (*launch)(const char *, int64_t, uint32_t) = dlsym(dlopen("libcuda.so.1", RTLD_NOW), "fake_launch");
+  push_text("XlaCompileBackend:#module=gemm_fusion_dot#");
+  pop();
+  launch(kernel, 1000, 1);
+  return NULL;
+}
+
+void autotune_on_own_thread(char *kernel) {
+  pthread_t thread;
+  pthread_create(&thread, NULL, autotune, kernel);
+  pthread_join(thread, NULL);
+}
