@@ -28,6 +28,7 @@ import (
 	"github.com/wattwarp/wattwarp/internal/nv/cuda"
 	"github.com/wattwarp/wattwarp/internal/nv/cupti"
 	"github.com/wattwarp/wattwarp/internal/record/capture"
+	"github.com/wattwarp/wattwarp/internal/record/collect"
 	"github.com/wattwarp/wattwarp/internal/sys/pick"
 	"github.com/wattwarp/wattwarp/internal/text/grid"
 	"github.com/wattwarp/wattwarp/internal/text/units"
@@ -309,6 +310,7 @@ func (s *statRun) runCommand(w *stat.Writer) (result capture.Result, err error) 
 	if s.Format == "mpower" {
 		opts.BufferBytes, opts.NoTrace, opts.Label = defaultBufferBytes, true, w.Label
 		opts.Warn = func(text string) { say("warning: %s", text) }
+		opts.Serve = func(c *collect.Collector) func() { return w.FetchLabelsWith(c.Drain) }
 		result, err = capture.Run(opts, func() (io.Writer, error) { return io.Discard, nil })
 	} else {
 		result, err = capture.RunWithoutAgent(opts)

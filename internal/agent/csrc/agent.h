@@ -174,7 +174,7 @@ enum { WW_CUPTI_12_6 = 24, WW_MAX_FUNCTIONS = 2048, WW_WHY_BYTES = 256 };
 extern struct ww_cupti ww_cupti;
 void ww_cupti_load(const char *path); // sends the RESULT message
 void *ww_cupti_function(const char *name);
-void ww_cupti_load_perfworks(void);
+void ww_cupti_load_helper(const char *name);
 void ww_cupti_finalize(uint32_t next_correlation_base);
 // A list of prefixes has one prefix on each line. An empty line matches every name.
 bool ww_has_prefix(const char *name, const char *prefixes);

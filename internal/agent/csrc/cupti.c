@@ -66,15 +66,13 @@ void *ww_cupti_function(const char *name) {
   return function;
 }
 
-// CUPTI would open these libraries by name alone, which does not find them in a Python wheel's folder.
-void ww_cupti_load_perfworks(void) {
-  static const char *const names[] = {"libnvperf_host.so", "libnvperf_target.so"};
+// CUPTI would open its helper libraries by name alone, which does not find them in a Python wheel's folder.
+void ww_cupti_load_helper(const char *name) {
   const char *slash = strrchr(library_path, '/');
-  for (int i = 0; slash && i < 2; i++) {
-    char path[sizeof library_path + 32];
-    snprintf(path, sizeof path, "%.*s/%s", (int)(slash - library_path), library_path, names[i]);
-    if (!dlopen(path, RTLD_NOW | RTLD_LOCAL)) dlerror();
-  }
+  if (!slash) return;
+  char path[sizeof library_path + 32];
+  snprintf(path, sizeof path, "%.*s/%s", (int)(slash - library_path), library_path, name);
+  if (!dlopen(path, RTLD_NOW | RTLD_LOCAL)) dlerror();
 }
 
 bool ww_has_prefix(const char *name, const char *prefixes) {

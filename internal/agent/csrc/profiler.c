@@ -44,11 +44,16 @@ static void make_image(struct ww_profiler *p, const char *names, const char *end
   ww_profiler_empty(p);
 }
 
+static void load_perfworks(void) {
+  ww_cupti_load_helper("libnvperf_host.so");
+  ww_cupti_load_helper("libnvperf_target.so");
+}
+
 void ww_profiler_open(struct ww_profiler *p, void *context, bool user_range, const struct ww_message *answer,
                       uint8_t *setup) {
   static pthread_once_t once = PTHREAD_ONCE_INIT;
   static _Atomic uint32_t initialized; // 1 + the number of detachments before the last initialization
-  pthread_once(&once, ww_cupti_load_perfworks);
+  pthread_once(&once, load_perfworks);
   *p = (struct ww_profiler){
       .context = context, .setup = setup, .user_range = user_range, .batch = (uint32_t)answer->code};
   if (initialized != 1 + ww_shared->detachments)

@@ -94,7 +94,7 @@ static void end_at_exit(void) {
 }
 
 static void start_thread(void) {
-  ww_cupti_load_perfworks();
+  ww_cupti_load_helper("libnvperf_host.so"); // libnvperf_target.so is not needed, and would take 100 MiB.
   owner = getpid();
   // The thread inherits this mask, so none of the program's signals lands on it.
   sigset_t all, before;

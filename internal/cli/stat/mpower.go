@@ -45,6 +45,34 @@ func (w *Writer) Label(time int64, text string, end bool) {
 	w.labels.waiting = append(w.labels.waiting, label{time, text, end})
 }
 
+// labelSource is where labels wait before they reach the queue.
+type labelSource struct {
+	sync.Mutex
+	fetch func()
+	// fetchedAt is the time on the monotonic clock up to which the queue is complete.
+	fetchedAt int64
+}
+
+// FetchLabelsWith names a function that passes every label so far to [Writer.Label]. It is used until stop is called.
+func (w *Writer) FetchLabelsWith(fetch func()) (stop func()) {
+	set := func(fetch func()) {
+		w.source.Lock()
+		defer w.source.Unlock()
+		w.source.fetch = fetch
+	}
+	set(fetch)
+	return func() { set(nil) }
+}
+
+func (s *labelSource) fetchUpTo(time int64) {
+	s.Lock()
+	defer s.Unlock()
+	if s.fetch != nil && s.fetchedAt < time {
+		s.fetchedAt = clock.Now()
+		s.fetch()
+	}
+}
+
 type mpower struct {
 	*Writer
 	to         mp.Lines
@@ -72,6 +100,7 @@ func (m *mpower) writeLabels(until int64) {
 }
 
 func (m *mpower) row(s counters.Sample) {
+	m.source.fetchUpTo(s.End.UnixNano() - m.wallLeadNs)
 	m.writeLabels(s.End.UnixNano())
 	if s.Lost > 0 && !m.dropping {
 		m.to.Overflow()

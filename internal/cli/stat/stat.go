@@ -53,6 +53,7 @@ type format interface {
 type Writer struct {
 	Options
 	labels labelQueue
+	source labelSource
 
 	out      io.Writer
 	merger   merger

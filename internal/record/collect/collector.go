@@ -169,16 +169,16 @@ func (c *Collector) tick() {
 		case <-c.stop:
 			return
 		case <-drain.C:
-			c.drainAll()
+			c.Drain()
 		case <-flush.C:
 			c.locked(c.flush)
 		}
 	}
 }
 
-// drainAll reads the new records of every process. It takes the lock for one process at a time, so that a busy
+// Drain reads the new records of every process. It takes the lock for one process at a time, so that a busy
 // process does not delay one that is starting.
-func (c *Collector) drainAll() {
+func (c *Collector) Drain() {
 	var sessions []*session
 	c.locked(func() {
 		c.sessions = slices.DeleteFunc(c.sessions, (*session).expired)

@@ -179,7 +179,7 @@ func (c *Collector) control(change func()) error {
 
 // takeRefusal returns and clears the error of a process that could not get CUPTI.
 func (c *Collector) takeRefusal() (err error) {
-	c.drainAll()
+	c.Drain()
 	c.locked(func() {
 		err = c.refused
 		c.refused = nil
@@ -269,7 +269,7 @@ const settleTime = 450 * time.Millisecond
 func (c *Collector) Settle() (now int64, unfinished []recording.Work, err error) {
 	now = clock.Now()
 	c.sleep(settleTime)
-	c.drainAll()
+	c.Drain()
 	c.locked(func() {
 		for _, s := range c.sessions {
 			if s.ring != nil {
