@@ -46,19 +46,22 @@ Without a GPU, demo shows the report of a real PyTorch training run instead.`,
 		if err != nil {
 			return &exitError{statusUsage, err}
 		}
-		record := func() ([]byte, error) { return demoRecording(r.Options, &devices) }
+		record := func() ([]byte, error) {
+			gpus, driver := doctor.GPUs()
+			if !driver.Works {
+				say("there is no GPU to run on (%s), so this is a real recording that comes with wattwarp", driver.Reason)
+				return demo.Recording, nil
+			}
+			// The workload has three different phases, and one of them can pass for the steps.
+			show.whole = show.view != report.ByStep
+			return recordDemo(r.Options, gpus, &devices)
+		}
 		return showDemo(export.Output{Path: path, Force: r.force}, &show, report.Options{Devices: devices}, record)
 	})
 	return cmd
 }
 
-// demoRecording makes a recording, or returns the built-in one if there is no GPU.
-func demoRecording(opts capture.Options, asked *pick.Devices) ([]byte, error) {
-	gpus, driver := doctor.GPUs()
-	if !driver.Works {
-		say("there is no GPU to run on (%s), so this is a real recording that comes with wattwarp", driver.Reason)
-		return demo.Recording, nil
-	}
+func recordDemo(opts capture.Options, gpus []cuda.Device, asked *pick.Devices) ([]byte, error) {
 	gpus, err := cuda.Select(gpus, asked)
 	if err != nil {
 		return nil, err
