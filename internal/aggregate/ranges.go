@@ -66,7 +66,7 @@ type labelOnDevice struct {
 }
 
 // addToRanges counts work for the ranges in which it was launched. own is false for work of an earlier segment.
-func (w *walker) addToRanges(work *recording.Work, kind recording.OpKind, device recording.DeviceID, scope *timeline.Scope, own bool, dutyWindow int) {
+func (w *walker) addToRanges(work *recording.Work, kind recording.OpKind, device recording.DeviceID, scope *timeline.Scope, own bool, dutyWindow DutyWindow) {
 	isKernel := kind == recording.OpKernel && work.Start >= w.window.From && work.Timing != recording.TimingUnfinished
 	end := work.Start + work.Duration
 	for i, id := range scope.Labels {

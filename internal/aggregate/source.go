@@ -104,13 +104,6 @@ type Request struct {
 	Progress func(float64)
 }
 
-// Duty describes the tracing windows of --duty.
-type Duty struct {
-	WindowEnds []int64
-	// Eligible has, by process, the time that the windows stand for.
-	Eligible []timeline.Spans
-}
-
 // manyStrings is the number of strings from which a recording may have too many ranges for their counters.
 const manyStrings = 50_000
 

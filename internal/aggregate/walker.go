@@ -3,7 +3,6 @@ package aggregate
 import (
 	"regexp"
 	"slices"
-	"sort"
 
 	"github.com/wattwarp/wattwarp/internal/attribution"
 	"github.com/wattwarp/wattwarp/internal/timeline"
@@ -200,9 +199,9 @@ func (w *walker) Work(work *recording.Work, launch *timeline.Launch) {
 		origin = w.originOf(work, launch, sum)
 		w.ledger.AddToPart(work, &origin.route, charged)
 	}
-	dutyWindow := 0
+	var dutyWindow DutyWindow
 	if duty := w.request.Duty; duty != nil { // Work counts with the window that launched it.
-		dutyWindow = sort.Search(len(duty.WindowEnds), func(i int) bool { return duty.WindowEnds[i] >= launched })
+		dutyWindow = duty.windowAt(launched)
 		if counts && work.Timing == recording.TimingValid {
 			sum.Duty.add(dutyWindow, work.Duration)
 			if origin != nil {

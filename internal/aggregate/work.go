@@ -1,8 +1,6 @@
 package aggregate
 
 import (
-	"math"
-
 	"github.com/wattwarp/wattwarp/internal/attribution"
 	"github.com/wattwarp/wattwarp/recording"
 )
@@ -68,32 +66,4 @@ func (s *WorkSum) merge(other *WorkSum) {
 	s.Unsized += other.Unsized
 	s.UnsizedNs += other.UnsizedNs
 	s.Account.Merge(&other.Account)
-}
-
-// DutySpread measures how unevenly a row's time falls among the tracing windows of --duty.
-// A recording with such windows is walked as one segment, so the spreads of segments are never merged.
-type DutySpread struct {
-	Window int
-	// Ns is the time in the current window. Sum and Squares cover the earlier windows.
-	Ns, Sum, Squares float64
-}
-
-func (d *DutySpread) add(window int, ns int64) {
-	if window != d.Window {
-		d.Sum, d.Squares = d.Moments()
-		d.Window, d.Ns = window, 0
-	}
-	d.Ns += float64(ns)
-}
-
-// Moments returns the sum of the windows' times, and the sum of their squares.
-func (d DutySpread) Moments() (sum, squares float64) { return d.Sum + d.Ns, d.Squares + d.Ns*d.Ns }
-
-// combine adds the spread of other work in the same windows. It assumes that the two vary together from window to
-// window, which gives the widest interval.
-func (d *DutySpread) combine(other DutySpread) {
-	sum, squares := d.Moments()
-	moreSum, moreSquares := other.Moments()
-	norm := math.Sqrt(squares) + math.Sqrt(moreSquares)
-	*d = DutySpread{Sum: sum + moreSum, Squares: norm * norm}
 }

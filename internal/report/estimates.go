@@ -26,7 +26,7 @@ func (b *builder) measure(ctx context.Context) (_ *aggregate.Request, _ []aggreg
 		Selection: b.selection, Kernel: b.opts.Kernel, Range: b.opts.Range, NoRangeCounters: b.opts.NoRangeCounters, Progress: b.opts.Progress,
 	}
 	if b.Duty != nil {
-		request.Duty = &aggregate.Duty{WindowEnds: b.windowEnds, Eligible: b.eligible}
+		request.Duty = &aggregate.Duty{Windows: b.Duty.windows, Eligible: b.eligible}
 	}
 	segments := source.Segments(b.model, request)
 	// blockEnds has, by device, the number of blocks up to the end of each segment.

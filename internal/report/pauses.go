@@ -14,7 +14,6 @@ type pauses struct {
 	allPauses timeline.Pauses
 	// These are indexed by process, and are nil without pauses. eligible is the time that the windows of --duty stand for.
 	untraced, eligible []timeline.Spans
-	windowEnds         []int64
 }
 
 func (b *builder) readPauses(all timeline.Pauses) {

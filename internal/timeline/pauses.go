@@ -26,6 +26,9 @@ type Launches struct{ Count, Ns float64 }
 // Add adds another span's launches.
 func (l *Launches) Add(other Launches) { *l = Launches{l.Count + other.Count, l.Ns + other.Ns} }
 
+// Over returns the launches that the same rate would give in another time.
+func (l Launches) Over(ns float64) Launches { return Launches{l.Count * ns / l.Ns, ns} }
+
 // Pauses holds the pauses of a recording. Each process's pauses are in order.
 type Pauses struct {
 	All []Paused

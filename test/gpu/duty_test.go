@@ -8,12 +8,14 @@ import (
 	"regexp"
 	"testing"
 	"time"
+
+	"github.com/wattwarp/wattwarp/recording"
 )
 
 // dutyLoad is a program whose length can be chosen.
 type dutyLoad struct {
 	command func(folder string, iterations int) []string
-	// iterations takes about 20 s, which has four windows.
+	// iterations takes at least 20 s, which has four windows.
 	iterations int
 	// meanKey names the mean time of an iteration in the program's output.
 	meanKey string
@@ -22,27 +24,35 @@ type dutyLoad struct {
 	perIteration int
 }
 
+// dutyFile returns the recording of run i, which is kept.
+func dutyFile(t testing.TB, i int) string { return out(t, fmt.Sprintf("%s-%d.ww", t.Name(), i/2)) }
+
 // commands returns an unprofiled run and a run with --duty for each round. The unprofiled runs can be shorter.
 func (l dutyLoad) commands(b *testing.B) (folders []string, commands [][]string) {
 	for range *rounds {
 		bareFolder, dutyFolder := b.TempDir(), b.TempDir()
 		folders = append(folders, bareFolder, dutyFolder)
 		commands = append(commands, pinned(l.command(bareFolder, l.iterations/4)),
-			pinned(wattwarp("--duty", "2%").wrap(dutyFolder, l.command(dutyFolder, l.iterations))))
+			pinned(underWattwarp(dutyFile(b, len(commands)+1), l.command(dutyFolder, l.iterations), "--duty", "2%")))
 	}
 	return folders, commands
 }
 
 // take waits for run i of those commands.
-func (l dutyLoad) take(s scores, i int, r *run, folder string) {
+func (l dutyLoad) take(s scores, i int, r *run) {
 	name := []string{"bare", "duty"}[i%2]
 	s.add(name, "mean", r.exits(0).number(l.meanKey))
 	r.t.Log(name, regexp.MustCompile(`\w+=[\d.]+`).FindAllString(r.output.String(), -1))
 	if name == "duty" {
-		result := reportOf(r.t, filepath.Join(folder, "run.ww"), "--kernel", l.kernel).whole()
+		result := reportOf(r.t, dutyFile(r.t, i), "--kernel", l.kernel).whole()
 		count, truth := result.Kernels[0].Scaled.Count, float64(l.iterations*l.perIteration)
 		r.t.Logf("%d detachments; the scaled count is %.3f of the truth (%.3f to %.3f)",
 			result.Processes[0].Detachments, count.Value/truth, count.Low/truth, count.High/truth)
+		f := result.open()
+		for _, edge := range rows[recording.Switch](r.t, f) {
+			r.t.Logf("at %.3f s, pause %d: %d launches in %.1f ms",
+				float64(edge.Time-f.Run.Start)/1e9, edge.Pause, edge.Launches, float64(edge.CountedNs)/1e6)
+		}
 		s.add(name, "count", count.Value/truth)
 	}
 }
@@ -56,9 +66,9 @@ func dutyOfStorm(b *testing.B, kernels int, arguments ...string) {
 	l := dutyLoad{iterations: kernels, meanKey: "mean_ns", kernel: "tick", perIteration: 1}
 	l.command = func(_ string, n int) []string { return append(bin("storm", fmt.Sprint(n), "1"), arguments...) }
 	s := scores{}
-	folders, commands := l.commands(b)
+	_, commands := l.commands(b)
 	for i, command := range commands {
-		l.take(s, i, start(b, command), folders[i])
+		l.take(s, i, start(b, command))
 	}
 	checkDuty(b, s)
 }
@@ -67,13 +77,14 @@ func BenchmarkDutyOfLaunches(b *testing.B) { dutyOfStorm(b, 5_400_000) }
 
 func BenchmarkDutyOfGraphs(b *testing.B) { dutyOfStorm(b, 38_000_000, "graph") }
 
+// The server's start-up of about 3 s either has a window or not, so only a run of a minute can be within 10% both ways.
 func BenchmarkDutyOfServing(b *testing.B) {
-	l := dutyLoad{iterations: 38_000, meanKey: "mean_ms", kernel: "(?i)gelu", perIteration: 12}
+	l := dutyLoad{iterations: 120_000, meanKey: "mean_ms", kernel: "(?i)gelu", perIteration: 12}
 	l.command = func(folder string, n int) []string { return gated(folder, gpt("serve", fmt.Sprint(n))) }
 	s := scores{}
 	folders, commands := l.commands(b)
 	for i, r := range inTurn(b, folders, commands) {
-		l.take(s, i, r, folders[i])
+		l.take(s, i, r)
 	}
 	checkDuty(b, s)
 }
