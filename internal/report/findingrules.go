@@ -10,6 +10,7 @@ import (
 	"github.com/wattwarp/wattwarp/internal/replay"
 	"github.com/wattwarp/wattwarp/internal/text/names"
 	"github.com/wattwarp/wattwarp/internal/text/units"
+	"github.com/wattwarp/wattwarp/recording"
 )
 
 // findingRule finds one kind of fault in a trace. docs/findings.md describes each rule.
@@ -181,26 +182,29 @@ const (
 	cuPy
 )
 
-// frameworkSigns has parts of the paths and the kernels' names that only one framework has.
-var frameworkSigns = [...][]string{
-	pyTorch: {"/torch/", "at::native", "aten::"},
-	jax:     {"/jax/", "loop_add_fusion", "input_reduce_fusion", "gemm_fusion", "wrapped_"},
-	cuPy:    {"/cupy/", "cupy_"},
+// frameworkSigns has each framework's Python package, and parts of the names of kernels and operators that only it has.
+var frameworkSigns = [...]struct {
+	pythonPackage string
+	names         []string
+}{
+	pyTorch: {"torch", []string{"at::native", "aten::"}},
+	jax:     {"jax", []string{"loop_add_fusion", "input_reduce_fusion", "gemm_fusion", "wrapped_"}},
+	cuPy:    {"cupy", []string{"cupy_"}},
+}
+
+func (s *search) isIn(f framework, id recording.FrameID) bool {
+	return f != plainCUDA && s.b.places().Framework(id) == frameworkSigns[f].pythonPackage
 }
 
 func (s *search) findFramework() framework {
 	const mostKinds = 2000
 	var kinds [len(frameworkSigns)]int
 	for i := range min(len(s.kinds), mostKinds) {
-		texts := []string{s.kinds[i].name.Full, s.kinds[i].Origin.Op}
 		frames, _ := s.b.places().SiteFrames(s.Kinds[i].Site)
-		for _, id := range frames {
-			texts = append(texts, s.b.places().Path(id))
-		}
-		text := strings.Join(texts, " ")
-		for id, signs := range frameworkSigns {
-			if names.ContainsAny(text, signs...) {
-				kinds[id]++
+		for f, signs := range frameworkSigns {
+			isInIt := func(id recording.FrameID) bool { return s.isIn(framework(f), id) }
+			if names.ContainsAny(s.kinds[i].name.Full+" "+s.kinds[i].Origin.Op, signs.names...) || slices.ContainsFunc(frames, isInIt) {
+				kinds[f]++
 			}
 		}
 	}

@@ -325,9 +325,11 @@ func TestAWaitIsWordedForWhatMakesIt(t *testing.T) {
 			t.now += 150 * us
 		}
 	}
-	inJAX := func(t *trainer) {
-		t.at(10, "/lib/site-packages/jax/_src/pjit.py:1 call").kernel("gemm_fusion", 10*ms)
-		t.host("/lib/site-packages/jax/_src/api.py:1 block_until_ready", t.done()+2*ms-t.now)
+	inJAX := func(folder string) func(*trainer) {
+		return func(t *trainer) {
+			t.at(10, folder+"jax/_src/pjit.py:1 call").kernel("fusion", 10*ms)
+			t.host(folder+"jax/_src/api.py:1 block_until_ready", t.done()+2*ms-t.now)
+		}
 	}
 	for _, c := range []struct {
 		step        func(*trainer)
@@ -336,7 +338,9 @@ func TestAWaitIsWordedForWhatMakesIt(t *testing.T) {
 		{waitIn(torch + "cuda/streams.py:1 synchronize"), "synchronization:20", "Remove the synchronize()"},
 		{waitIn("op aten::linalg_inv"), "synchronization:20", "The operator linalg_inv waits for the GPU once a step"},
 		{waitIn(torch + "nn/parallel/distributed.py:1 _pre_forward"), "", "No finding"},
-		{inJAX, "synchronization:5", "Call block_until_ready() only"},
+		{inJAX("/lib/site-packages/"), "synchronization:5", "Call block_until_ready() only"},
+		{inJAX("/conda/envs/torch/lib/python3.12/site-packages/"), "synchronization:5", "Call block_until_ready() only"},
+		{inJAX("/src/torch/built/"), "synchronization:5", "Call block_until_ready() only"},
 	} {
 		r, _ := simulate(t, c.step)
 		if got := kindsOf(r); got != c.want {

@@ -285,8 +285,7 @@ var jaxWaitRule = findingRule{
 func (s *search) waitsInJAX(c *suspect) bool {
 	places := s.b.places()
 	isWait := func(id recording.FrameID) bool {
-		return strings.Contains(places.Path(id), "/jax/") &&
-			names.ContainsAny(places.Function(id), "block_until_ready", "device_get", "ArrayImpl._value")
+		return s.isIn(jax, id) && names.ContainsAny(places.Function(id), "block_until_ready", "device_get", "ArrayImpl._value")
 	}
 	waitNs, otherNs := int64(0), int64(0)
 	for _, it := range c.items {

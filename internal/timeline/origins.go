@@ -46,6 +46,8 @@ type Origins struct {
 	*Stacks
 	// roles is indexed by frame.
 	roles []role
+	// frameworks has the package of each Python file that is in a framework.
+	frameworks map[recording.StringID]string
 }
 
 // role is a set of facts about a frame.
@@ -76,8 +78,8 @@ const (
 
 // NewOrigins classifies the frames of f. If own is not nil, only code whose path matches it is the user's own.
 func NewOrigins(f *recording.File, own *regexp.Regexp) *Origins {
-	o := &Origins{Stacks: NewStacks(f), roles: make([]role, len(f.Frames))}
 	python := newPythonPaths(f)
+	o := &Origins{Stacks: NewStacks(f), roles: make([]role, len(f.Frames)), frameworks: python.frameworks}
 	for id := range f.Frames {
 		if o.isReplaced(recording.FrameID(id)) {
 			continue
@@ -104,6 +106,9 @@ func NewOrigins(f *recording.File, own *regexp.Regexp) *Origins {
 	}
 	return o
 }
+
+// Framework returns the Python package of the framework that a frame is in, such as "torch", or "" for any other frame.
+func (o *Origins) Framework(id recording.FrameID) string { return o.frameworks[o.File.Frames[id].File] }
 
 // IsOwn reports whether a frame is in the user's own code, rather than in a framework or the standard library.
 // It is false for a frame that its expansions replace, since such a frame is in no stack.

@@ -1,6 +1,7 @@
 package timeline
 
 import (
+	"path"
 	"regexp"
 	"slices"
 	"strings"
@@ -62,10 +63,12 @@ type pythonPaths struct {
 	// roots has the folders of frameworks.
 	roots []string
 	roles map[recording.StringID]role
+	// frameworks has the package of each file that is in a framework.
+	frameworks map[recording.StringID]string
 }
 
 func newPythonPaths(f *recording.File) *pythonPaths {
-	p := &pythonPaths{roles: map[recording.StringID]role{}}
+	p := &pythonPaths{roles: map[recording.StringID]role{}, frameworks: map[recording.StringID]string{}}
 	for i := range f.Frames {
 		if frame := &f.Frames[i]; frame.Kind == recording.FramePython {
 			p.roles[frame.File] = 0
@@ -79,7 +82,11 @@ func newPythonPaths(f *recording.File) *pythonPaths {
 	slices.Sort(p.roots)
 	p.roots = slices.Compact(p.roots)
 	for file := range p.roles {
-		p.roles[file] = p.classify(f.Strings[file])
+		framework := p.frameworkOf(f.Strings[file])
+		if framework != "" {
+			p.frameworks[file] = framework
+		}
+		p.roles[file] = classifyPython(f.Strings[file], framework != "")
 	}
 	return p
 }
@@ -101,22 +108,33 @@ func (p *pythonPaths) roleOf(f *recording.File, frame *recording.Frame) role {
 	return roles
 }
 
-func (p *pythonPaths) classify(path string) (roles role) {
-	inFramework := installedFramework.MatchString(path) ||
-		slices.ContainsFunc(p.roots, func(root string) bool { return strings.HasPrefix(path, root) })
+// frameworkOf returns the framework's package that a file is in, or "". The names of the folders above it do not count.
+func (p *pythonPaths) frameworkOf(file string) string {
+	if m := installedFramework.FindStringSubmatch(file); m != nil {
+		return m[len(m)-1]
+	}
+	for _, root := range p.roots {
+		if strings.HasPrefix(file, root) {
+			return path.Base(root)
+		}
+	}
+	return ""
+}
+
+func classifyPython(file string, inFramework bool) (roles role) {
 	switch {
 	case inFramework:
 		for r, pattern := range rolesInFrameworks {
-			if pattern.MatchString(path) {
+			if pattern.MatchString(file) {
 				roles |= r
 			}
 		}
 		return roles
-	case generatedCode.MatchString(path):
+	case generatedCode.MatchString(file):
 		return roleGraphRunner
-	case path == "", standardLibrary.MatchString(path) && !packagesFolder.MatchString(path):
+	case file == "", standardLibrary.MatchString(file) && !packagesFolder.MatchString(file):
 		return 0
-	case path == "<string>":
+	case file == "<string>":
 		return roleOwn | roleString
 	}
 	return roleOwn
