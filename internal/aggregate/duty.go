@@ -4,31 +4,34 @@ import (
 	"math"
 	"sort"
 
+	"github.com/wattwarp/wattwarp/internal/attribution"
 	"github.com/wattwarp/wattwarp/internal/timeline"
+	"github.com/wattwarp/wattwarp/recording"
 )
 
-// Duty describes the tracing windows of --duty.
+// Duty describes the tracing windows of --duty. Both lists are indexed by process.
 type Duty struct {
-	Windows []DutyWindow
-	// Eligible has, by process, the time that the windows stand for.
+	Windows [][]DutyWindow
+	// Eligible has the time that the windows stand for.
 	Eligible []timeline.Spans
 }
 
-// DutyWindow is one of those windows, which all processes have at the same time.
+// DutyWindow is one process's part in one of those windows.
 type DutyWindow struct {
+	// End and Ns are the same for all processes. Ns is the sum of the lengths that their windows should have had.
 	End int64
-	// Weight is 1, or less if the window lasted longer than it should have.
-	Weight float64
-	// Ns is its weighted length, summed over the processes.
-	Ns float64
+	Ns  float64
+	// Weight converts the work in the window to what the process would have done in that length without tracing.
+	Weight attribution.Estimate
 }
 
 // windowAt returns the window that a launch belongs to. Nothing is known about one after the last.
-func (d *Duty) windowAt(launched int64) DutyWindow {
-	if i := sort.Search(len(d.Windows), func(i int) bool { return d.Windows[i].End >= launched }); i < len(d.Windows) {
-		return d.Windows[i]
+func (d *Duty) windowAt(process recording.ProcessID, launched int64) DutyWindow {
+	windows := d.Windows[process]
+	if i := sort.Search(len(windows), func(i int) bool { return windows[i].End >= launched }); i < len(windows) {
+		return windows[i]
 	}
-	return DutyWindow{End: math.MaxInt64, Weight: 1}
+	return DutyWindow{End: math.MaxInt64, Weight: attribution.Estimate{Value: 1, Low: 1, High: 1}}
 }
 
 // DutySpread measures how unevenly a row's time falls among the tracing windows of --duty.
@@ -39,6 +42,8 @@ type DutySpread struct {
 	// Ns is the time in the current window, which ends at End. Sum and Squares cover the earlier windows.
 	End              int64
 	Ns, Sum, Squares float64
+	// Low and High are the row's time with the lowest and the highest weights.
+	Low, High float64
 	// TimesLength is the sum of each window's time multiplied by its length.
 	TimesLength float64
 }
@@ -48,10 +53,12 @@ func (d *DutySpread) add(window DutyWindow, ns int64) {
 		d.Sum, d.Squares = d.Moments()
 		d.End, d.Ns = window.End, 0
 	}
-	weighted := window.Weight * float64(ns)
+	weighted := window.Weight.Times(float64(ns))
 	d.Unweighted += float64(ns)
-	d.Ns += weighted
-	d.TimesLength += weighted * window.Ns
+	d.Ns += weighted.Value
+	d.Low += weighted.Low
+	d.High += weighted.High
+	d.TimesLength += weighted.Value * window.Ns
 }
 
 // Moments returns the sum of the windows' times, and the sum of their squares.
@@ -65,6 +72,6 @@ func (d *DutySpread) combine(other DutySpread) {
 	norm := math.Sqrt(squares) + math.Sqrt(moreSquares)
 	*d = DutySpread{
 		Unweighted: d.Unweighted + other.Unweighted, Sum: sum + moreSum, Squares: norm * norm,
-		TimesLength: d.TimesLength + other.TimesLength,
+		Low: d.Low + other.Low, High: d.High + other.High, TimesLength: d.TimesLength + other.TimesLength,
 	}
 }

@@ -201,7 +201,7 @@ func (w *walker) Work(work *recording.Work, launch *timeline.Launch) {
 	}
 	var dutyWindow DutyWindow
 	if duty := w.request.Duty; duty != nil { // Work counts with the window that launched it.
-		dutyWindow = duty.windowAt(launched)
+		dutyWindow = duty.windowAt(stream.Process, launched)
 		if counts && work.Timing == recording.TimingValid {
 			sum.Duty.add(dutyWindow, work.Duration)
 			if origin != nil {

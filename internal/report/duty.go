@@ -2,6 +2,7 @@ package report
 
 import (
 	"cmp"
+	"math"
 	"slices"
 
 	"github.com/wattwarp/wattwarp/internal/aggregate"
@@ -19,61 +20,133 @@ type Duty struct {
 	lifeNs int64
 	// outerNs is the part of WholeNs before each process's first window and after its last.
 	outerNs int64
-	// counted and traced are the launches just before the windows, and during them.
-	counted, traced timeline.Launches
-	windows         []aggregate.DutyWindow
-	// windowNs and windowSquares are the sums of the windows' weighted lengths, and of their squares.
+	// windows is indexed by process.
+	windows [][]aggregate.DutyWindow
+	// windowNs and windowSquares are the sums of the lengths that the windows should have had, and of their squares.
 	windowNs, windowSquares float64
 }
 
 // partial means that the windows do not stand for all of the run.
 func (d *Duty) partial() bool { return d.WholeNs < d.lifeNs-d.lifeNs/20 }
 
-// readDuty finds the windows, and the time that they stand for.
+// processWindow is one process's part in a window.
+type processWindow struct {
+	// index is that of the window among those of all processes.
+	index int
+	from  int64
+	// ns is its length, and selectedNs the part of that which is in the report.
+	ns, selectedNs int64
+	// counted and traced are the launches just before the window, and during it. work is the kernels and copies of those.
+	counted, traced timeline.Launches
+	work            int64
+	// due is the share of its length that it should have had.
+	due float64
+}
+
+func (w *processWindow) dueNs() float64 { return w.due * float64(w.selectedNs) }
+
+// dutySchedule has the end and the length of each window of the whole recording. A length is the longest of any process.
+type dutySchedule struct{ ends, lengths []int64 }
+
+// readDuty finds the windows, and the time that they stand for. Windows are judged by their whole lengths, and only then
+// cut to the selection.
 func (b *builder) readDuty(all timeline.Pauses) {
 	lives := make([]timeline.Window, len(b.f.Processes)) // They are empty for a process that had no windows.
-	var ends []int64
+	traced := make([]timeline.Spans, len(lives))
 	for i := range lives {
 		id := recording.ProcessID(i)
 		if first, used := all.FirstContext(id); used && len(all.For(id, recording.PauseOffDuty)) > 0 {
-			lives[i] = timeline.Life(b.f, id).Clip(max(first, b.selection.Span.From), b.selection.Span.Until)
+			lives[i] = timeline.Life(b.f, id).Clip(first, math.MaxInt64)
 		}
-		for _, w := range b.untraced[i].Gaps(lives[i]) {
-			ends = append(ends, w.Until)
-		}
+		traced[i] = b.untraced[i].Gaps(lives[i])
 	}
-	ends = distinctEnds(ends)
-	duty := &Duty{Windows: int64(len(ends))}
-	windowNs, dueNs := make([]int64, len(ends)), make([]int64, len(ends))
-	for i, life := range lives {
-		id := recording.ProcessID(i)
-		traced, off := b.untraced[i].Gaps(b.selection.Span), all.For(id, recording.PauseOffDuty)
+	duty, schedule, windows := &Duty{}, scheduleOf(traced), make([][]processWindow, len(lives))
+	for i, whole := range lives {
+		id, life := recording.ProcessID(i), whole.Clip(b.selection.Span.From, b.selection.Span.Until)
+		on, off := b.untraced[i].Gaps(b.selection.Span), all.For(id, recording.PauseOffDuty)
 		if life.Len() > 0 {
-			traced, off = b.withoutStops(id, withoutExit(b.untraced[i].Gaps(life), life)), withoutLongRests(off, ends)
-			addLengths(windowNs, dueNs, ends, traced)
+			on, off = b.withoutStops(id, withoutExit(traced[i], whole), schedule), withoutLongRests(off, schedule.ends)
+			windows[i] = slices.DeleteFunc(schedule.windowsOf(on, life), func(w processWindow) bool { return w.selectedNs == 0 })
 		}
-		b.eligible = append(b.eligible, timeline.Union(traced, off))
-		if len(traced) > 0 {
-			inner := life.Clip(traced[0].From, traced[len(traced)-1].Until)
-			duty.outerNs += b.eligible[i].Within(life) - b.eligible[i].Within(inner)
-		}
-		duty.TracedNs, duty.WholeNs, duty.lifeNs = duty.TracedNs+traced.Within(life), duty.WholeNs+b.eligible[i].Within(life), duty.lifeNs+life.Len()
-	}
-	for i, end := range ends {
-		due := float64(dueNs[i])
-		duty.windows = append(duty.windows, aggregate.DutyWindow{End: end, Weight: due / float64(max(windowNs[i], 1)), Ns: due})
-		duty.windowNs += due
-		duty.windowSquares += due * due
-	}
-	for _, p := range all.All {
-		if at, _ := slices.BinarySearch(ends, p.From); at < len(ends) && p.Counted.Ns > 0 && p.Traced.Ns > 0 && b.selection.Span.Has(p.From) {
-			ns := duty.windows[at].Weight * p.Traced.Ns // Counting can run over too, so both rates get the window's weight.
-			duty.counted.Add(p.Counted.Over(ns))
-			duty.traced.Add(p.Traced.Over(ns))
+		eligible := timeline.Union(on, off)
+		b.eligible = append(b.eligible, eligible)
+		duty.TracedNs, duty.WholeNs, duty.lifeNs = duty.TracedNs+on.Within(life), duty.WholeNs+eligible.Within(life), duty.lifeNs+life.Len()
+		if len(on) > 0 {
+			duty.outerNs += eligible.Within(life) - eligible.Within(life.Clip(on[0].From, on[len(on)-1].Until))
 		}
 	}
 	if duty.WholeNs > 0 {
+		b.countLaunches(windows, all, schedule)
+		duty.weigh(windows, schedule)
 		b.Duty = duty
+	}
+}
+
+func scheduleOf(traced []timeline.Spans) (s dutySchedule) {
+	for _, w := range slices.Concat(traced...) {
+		s.ends = append(s.ends, w.Until)
+	}
+	s.ends = distinctEnds(s.ends)
+	s.lengths = make([]int64, len(s.ends))
+	for _, spans := range traced {
+		for _, w := range s.windowsOf(spans, timeline.Everything) {
+			s.lengths[w.index] = max(s.lengths[w.index], w.ns)
+		}
+	}
+	return s
+}
+
+func (s dutySchedule) indexAt(time int64) int {
+	i, _ := slices.BinarySearch(s.ends, time)
+	return i
+}
+
+// windowsOf adds up a process's traced spans by window.
+func (s dutySchedule) windowsOf(traced timeline.Spans, selected timeline.Window) (windows []processWindow) {
+	for _, span := range traced {
+		if index := s.indexAt(span.Until); len(windows) == 0 || windows[len(windows)-1].index != index {
+			windows = append(windows, processWindow{index: index, from: span.From})
+		}
+		w := &windows[len(windows)-1]
+		w.ns += span.Len()
+		w.selectedNs += selected.Clip(span.From, span.Until).Len()
+	}
+	return windows
+}
+
+func (s dutySchedule) lengthAt(i int) int64 { return s.lengths[i] }
+
+// dueShare returns 1, or less for a window that ran over. That happens while the program holds up the agent, as by loading a
+// library. It must not give the window more weight, since it then says little about the time between the windows.
+func (s dutySchedule) dueShare(w *processWindow) float64 {
+	near := sortedNear(w.index, len(s.lengths), s.lengthAt)
+	if usual := max(near[(len(near)-1)/2], firstWindowNs); w.ns > usual+usual/3 {
+		return float64(usual) / float64(w.ns)
+	}
+	return 1
+}
+
+// weigh gives each window its weight.
+func (d *Duty) weigh(windows [][]processWindow, schedule dutySchedule) {
+	dueNs := make([]float64, len(schedule.ends))
+	for _, own := range windows {
+		for w := range pointers(own) {
+			w.due = schedule.dueShare(w)
+			dueNs[w.index] += w.dueNs()
+		}
+	}
+	for _, ns := range dueNs {
+		if ns > 0 {
+			d.Windows, d.windowNs, d.windowSquares = d.Windows+1, d.windowNs+ns, d.windowSquares+ns*ns
+		}
+	}
+	d.windows = make([][]aggregate.DutyWindow, len(windows))
+	for process, own := range windows {
+		for i, slowdown := range slowdowns(own) {
+			w := &own[i]
+			d.windows[process] = append(d.windows[process],
+				aggregate.DutyWindow{End: schedule.ends[w.index], Ns: dueNs[w.index], Weight: slowdown.Times(w.due)})
+		}
 	}
 }
 
@@ -88,25 +161,6 @@ func distinctEnds(all []int64) (ends []int64) {
 	}
 	slices.Reverse(ends)
 	return ends
-}
-
-// addLengths adds one process's traced time to each window's length, and to the length that it should have had. A window
-// runs over while the program holds up the agent, as by loading a library. That must not give it more weight, since it
-// then says little about the time between the windows.
-func addLengths(windowNs, dueNs, ends []int64, traced timeline.Spans) {
-	own := make([]int64, len(ends))
-	for _, w := range traced {
-		if at, _ := slices.BinarySearch(ends, w.Until); at < len(own) {
-			own[at] += w.Len()
-		}
-	}
-	for i, ns := range own {
-		windowNs[i] += ns
-		if usual := max(usualNear(i, len(own), func(j int) int64 { return own[j] }), firstWindowNs); ns > usual+usual/3 {
-			ns = usual
-		}
-		dueNs[i] += ns
-	}
 }
 
 const (
@@ -164,9 +218,9 @@ func withoutExit(traced timeline.Spans, life timeline.Window) timeline.Spans {
 }
 
 // withoutStops takes out of windows that lasted far too long the time in which the process made no call.
-func (b *builder) withoutStops(id recording.ProcessID, traced timeline.Spans) (kept timeline.Spans) {
-	for i, w := range traced {
-		if w.Len() < stoppedNs+2*usualNear(i, len(traced), func(j int) int64 { return traced[j].Len() }) {
+func (b *builder) withoutStops(id recording.ProcessID, traced timeline.Spans, schedule dutySchedule) (kept timeline.Spans) {
+	for _, w := range traced {
+		if usual := usualNear(schedule.indexAt(w.Until), len(schedule.ends), schedule.lengthAt); usual == 0 || w.Len() < stoppedNs+2*usual {
 			kept.Extend(w)
 			continue
 		}

@@ -14,12 +14,6 @@ type Scaled struct {
 }
 
 const (
-	// Tracing adds about tracingNs to a launch and at most mostTracingNs, so a program that is bound by launching does less
-	// in a window than outside.
-	tracingNs, mostTracingNs = 2200, 8000
-	// countingShare is the overhead of counting launches, as a share of what tracing adds to that. It was 0.09 for
-	// graphs and 0.13 for kernels on an H200.
-	countingShare = 0.1
 	// betweenWindows is the relative error from assuming that the time between the windows is like the windows.
 	betweenWindows = 0.03
 	// unseenEvents is the upper end of the 90% interval for the mean of a Poisson count that was 0.
@@ -28,29 +22,12 @@ const (
 
 func exactly(v float64) Estimate { return Estimate{Value: v, Low: v, High: v} }
 
-// slowdown returns how many times faster the program launched outside the windows than in them. Chance can move the
-// ratio of the rates either way, but by no more than tracing could.
-func (d *Duty) slowdown(kernels int64) Estimate {
-	perNs := float64(kernels) / float64(d.TracedNs)
-	if d.traced.Count == 0 { // Launches were not counted.
-		return Estimate{Value: 1, Low: 1, High: 1 / (1 - min(tracingNs*perNs, 0.6))}
+// factor returns the ratio of all of a row's work that the windows stand for to its work in them.
+func (d *Duty) factor(spread aggregate.DutySpread) Estimate {
+	between := exactly(float64(d.WholeNs-d.TracedNs) / float64(d.TracedNs))
+	if weighted, _ := spread.Moments(); weighted > 0 {
+		between = Estimate{Value: weighted, Low: spread.Low, High: spread.High}.Times(float64(d.WholeNs-d.TracedNs) / d.windowNs / spread.Unweighted)
 	}
-	limit := min(mostTracingNs*perNs, 0.8)
-	counted := d.counted.Count / d.counted.Ns / (d.traced.Count / d.traced.Ns)
-	counted = min(max(counted, 1-min(limit, 0.5)), 1/(1-limit))
-	// Counting has an overhead too, unless CUPTI stays attached or the program then waits for the GPU.
-	uncounted := 1 / (1 - countingShare*max(counted-1, 0))
-	return Estimate{Value: counted * uncounted, Low: counted, High: counted * uncounted * uncounted}
-}
-
-// dutyFactor returns the ratio of all of a row's work that the windows stand for to its work in them.
-func (b *builder) dutyFactor(spread aggregate.DutySpread) Estimate {
-	d := b.Duty
-	byTime := float64(d.WholeNs-d.TracedNs) / float64(d.TracedNs)
-	if weighted, _ := spread.Moments(); weighted > 0 && d.windowNs > 0 {
-		byTime = float64(d.WholeNs-d.TracedNs) / d.windowNs * weighted / spread.Unweighted
-	}
-	between := d.slowdown(total(b.sums.Devices, func(d aggregate.DeviceSum) int64 { return d.Kernels })).Times(byTime)
 	return Estimate{Value: 1 + between.Value, Low: 1 + between.Low, High: 1 + between.High}
 }
 
@@ -72,7 +49,7 @@ func (b *builder) scale(spread aggregate.DutySpread, count, disturbed, ns int64,
 	if b.Duty == nil || b.Duty.TracedNs == 0 {
 		return nil
 	}
-	factor, margin := b.dutyFactor(spread), b.Duty.margin(spread)
+	factor, margin := b.Duty.factor(spread), b.Duty.margin(spread)
 	// A start-up or an exit that no window saw may have none of the row's work.
 	below := math.Hypot(margin, float64(b.Duty.outerNs)/float64(b.Duty.WholeNs))
 	scaled := func(e Estimate) Estimate {

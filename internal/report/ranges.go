@@ -145,7 +145,7 @@ func (b *builder) wholeRanges(sum *aggregate.RangeSum, d *aggregate.RangeDetails
 	switch {
 	case b.Duty != nil && b.Duty.TracedNs == 0:
 	case b.Duty != nil:
-		n = float64(d.OnDuty) / b.dutyFactor(d.Duty).Value
+		n = float64(d.OnDuty) / b.Duty.factor(d.Duty).Value
 	case whole > 0: // Work runs later than its range, so an edge does not cut the two alike.
 		n = whole + min(whole*float64(d.CrossingNs)/float64(max(sum.HostNs-d.CrossingNs, 1)), float64(d.Crossing))
 		relativeErr = float64(d.Crossing) / 2 / n

@@ -164,6 +164,21 @@ func TestUnsafeProgramsKeepCUPTIAttached(t *testing.T) {
 	}
 }
 
+// The agent cannot see a call that began before it started to watch, so CUPTI is sometimes finalized during one.
+func TestDetachingDuringLongCallsHarmsNothing(t *testing.T) {
+	var detachments int64
+	for i := range 3 { // A process can end up staying attached.
+		j := startJob(t, out(t, fmt.Sprint("pinning-", i, ".ww")), bin("pinning", "15"), "--no-counters", "-q")
+		j.working(20_000)
+		for j.ctl("stop") == nil && j.ctl("start") == nil {
+			time.Sleep(20 * time.Millisecond)
+		}
+		contains(t, j.exits(0).output.String(), " right")
+		detachments += int64(reportOf(t, j.file).Processes[0].Detachments)
+	}
+	between(t, "detachments", detachments, 50, 1e6)
+}
+
 // Unless the agent has initialized CUPTI beforehand, about one run in seven crashes.
 func TestAttachingLateHarmsNothing(t *testing.T) {
 	for range 5 {

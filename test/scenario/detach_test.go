@@ -2,8 +2,10 @@ package scenario
 
 import (
 	"fmt"
+	"os"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/wattwarp/wattwarp/recording"
 )
@@ -133,4 +135,46 @@ func TestDutyDetachesAfterStartUp(t *testing.T) {
 		}
 	}
 	between(t, "windows before which launches were counted", int64(counted), 1, r.Duty.Windows)
+}
+
+// The thread launches graphs throughout a detachment of over 10 s, is quiet while it is traced, and launches again as soon as
+// CUPTI is being finalized.
+func TestAThreadThatLaunchedGraphsUnseenIsStillWaitedFor(t *testing.T) {
+	h := newHost(t, "FAKE_FINALIZE_MARK=finalizing", "FAKE_FINALIZE_US=45000")
+	p := h.startRecord(app(settle +
+		"thread until past-a graph node 5 1 1000 sleep 2 done say at-b. await finalizing graph node 5 1 1000 done " +
+		"sleep 100 say at-a. until past-end kernel k 1 1000 sleep 1 done say unharmed")).reaches("a")
+	h.ctl("stop").exits(0)
+	h.awaitDetachments(1)
+	time.Sleep(10 * time.Second)
+	h.must(os.Remove(h.path("finalizing")))
+	p.past("a").reaches("b")
+	h.ctl("start").exits(0)
+	h.ctl("stop").exits(0)
+	time.Sleep(500 * time.Millisecond)
+	p.past("end").wait().exits(0).prints("unharmed")
+}
+
+func TestAGPUThatIsFirstUsedWhileDetachedIsNoticed(t *testing.T) {
+	h := newHost(t, "FAKE_GPUS=h100,h100")
+	p := h.startRecord(app(settle + "say at-a. until past-a sync sleep 5 done " +
+		"until past-end device 1 kernel second 1 5000000 sync done")).reaches("a")
+	h.ctl("stop").exits(0)
+	h.awaitDetachments(1)
+	h.ctl("start").exits(0)
+	h.ctl("stop").exits(0)
+	h.awaitDetachments(2)
+	p.past("a")
+	h.eventually("the warning", func() bool { return strings.Contains(p.stderr.String(), "several CUDA contexts") })
+	p.past("end").wait().exits(0)
+	var devices []recording.DeviceID
+	for _, e := range rows[recording.ContextEvent](h, h.open()) {
+		devices = append(devices, e.Device)
+	}
+	equal(t, "the devices with contexts", fmt.Sprint(devices), "[0 1]")
+}
+
+func TestKeepingLessThanTwoPeriodsGivesAWarning(t *testing.T) {
+	h := newHost(t)
+	h.record(app("kernel k 1 1000 sync"), "--duty", "0.5%", "--keep-last", "30s").exits(0).says("keep at least 40s")
 }

@@ -422,6 +422,7 @@ void ww_features_note(const struct nv_api_call *call);
 // gate.c: holding the program's threads at the exits of their CUDA calls. The callbacks use the first two functions, and
 // the agent's thread uses the rest.
 void ww_gate_note_graph_launch(void);
+void ww_gate_note_attachment(void);
 void ww_gate_pass(uint32_t domain, uint32_t function, const struct nv_api_call *call); // no CUPTI call may follow this
 void ww_gate_exempt_thread(void);
 bool ww_gate_has_graph_threads(void); // whether several threads have launched graphs
@@ -432,7 +433,7 @@ bool ww_gate_is_holding(void);
 bool ww_gate_is_open(void); // a thread opens the gate by itself when it has been held for too long
 enum ww_obstacle ww_gate_obstacle(void);
 bool ww_gate_commit(void); // returns false if the gate has opened. Otherwise it stays closed until ww_gate_remove
-uint32_t ww_gate_correlation(void); // returns the correlation ID of the last call that was held
+uint32_t ww_gate_correlation(void); // returns the highest correlation ID since ww_gate_watch
 void ww_gate_open(void);
 void ww_gate_remove(void);
 

@@ -72,6 +72,7 @@ int ww_subscribe(uint32_t flags, char *why) {
                                     : ww_cupti.Subscribe(&ww_cupti.subscriber, on_event, NULL);
   if (error) return error == NV_MULTIPLE_SUBSCRIBERS ? error : explain(error, "cuptiSubscribe", why);
   ww_cupti.detached = false;
+  ww_gate_note_attachment();
   if (flags & WW_TRACE_COUNT) ww_launches_watch(false);
   if (flags & WW_TRACE_COUNT || ww_shared->control.may_detach)
     ww_cupti_watch(WW_WATCH_GRAPH_LAUNCHES, "cuGraphLaunch\ncudaGraphLaunch\n", true);

@@ -24,6 +24,7 @@ static struct {
 static struct ww_device devices[WW_MAX_DEVICES];
 enum { UNSEEN, ASKING, KNOWN };
 static _Atomic int progress[WW_MAX_DEVICES];
+static _Atomic bool announced[WW_MAX_DEVICES]; // A device can be identified before it has a context.
 
 uint32_t ww_driver_load(void) {
   int version = 0;
@@ -115,6 +116,7 @@ void ww_put_on_device(uint32_t ordinal, const struct ww_head *record) {
 // Returns whether this is the device's first context.
 static bool announce(uint32_t ordinal, uint32_t context, bool destroyed) {
   bool first = identify_once(ordinal);
+  announced[ordinal] = true;
   struct ww_context r = {WW_HEAD(WW_CONTEXT, r), ww_now(), ordinal, context, destroyed, 0};
   ww_put_on_device(ordinal, &r.head);
   return first;
@@ -136,7 +138,7 @@ void ww_poll_contexts(void) {
   for (int i = 0; i < count && i < WW_MAX_DEVICES; i++) {
     unsigned flags;
     int active = count == 1;
-    if (progress[i] != UNSEEN) continue;
+    if (announced[i]) continue;
     if (!active) cu.DevicePrimaryCtxGetState(i, &flags, &active);
     if (active) announce((uint32_t)i, 0, false);
   }

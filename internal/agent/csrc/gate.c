@@ -3,7 +3,8 @@
 // cuptiFinalize frees GPU memory that traced graphs write to, so a graph that is launched meanwhile gives the program a
 // fatal CUDA error. A thread can wait for it only at the exit of its outermost CUDA call: if it waits at an entry, CUPTI
 // corrupts the heap afterwards. So CUPTI is detached only while the thread that launches graphs waits at an exit, and no
-// thread is inside a call. With several such threads, holding them all still leaves a fatal error every few hundred times.
+// thread is inside a call that had a callback. With several such threads, holding them all still leaves a fatal error
+// every few hundred times.
 #include "agent.h"
 
 // The GPU works through its queue while a thread is held. The limit is for work that waits for the host.
@@ -15,7 +16,7 @@
 enum { UNWATCHED, OPEN, ARMED, HOLDING, COMMITTED };
 static _Atomic uint32_t state, attachment;
 static _Atomic int inside;
-static _Atomic uint32_t held_correlation;
+static _Atomic uint32_t last_correlation;
 
 static struct {
   _Atomic uint32_t tid;
@@ -39,6 +40,10 @@ void ww_gate_note_graph_launch(void) {
   atomic_store_explicit(&graph_thread.launched_ns, ww_now(), memory_order_relaxed);
 }
 
+void ww_gate_note_attachment(void) {
+  if (graph_thread.launched_ns) graph_thread.launched_ns = ww_now(); // Its launches were invisible until now.
+}
+
 bool ww_gate_has_graph_threads(void) { return graph_thread.has_rival; }
 
 static bool change_state(uint32_t from, uint32_t to) {
@@ -47,15 +52,21 @@ static bool change_state(uint32_t from, uint32_t to) {
   return changed;
 }
 
-static void hold(uint32_t correlation) {
+static void hold(void) {
   bool launches_graphs = graph_thread.tid == ww_tid();
-  held_correlation = correlation;
   if (launches_graphs) graph_thread.held = true;
   if (change_state(ARMED, HOLDING)) ww_futex_signal(&ww_shared->control.sequence);
   ww_futex_wait(&state, HOLDING, ww_now() + MAX_HOLD_NS);
   change_state(HOLDING, OPEN);
   ww_futex_wait(&state, COMMITTED, ww_now() + MAX_FINALIZE_NS);
   if (launches_graphs) graph_thread.held = false;
+}
+
+static void note_correlation(uint32_t correlation) {
+  uint32_t last = last_correlation;
+  while ((!last || (int32_t)(correlation - last) > 0) &&
+         !atomic_compare_exchange_weak(&last_correlation, &last, correlation)) {
+  }
 }
 
 void ww_gate_pass(uint32_t domain, uint32_t function, const struct nv_api_call *call) {
@@ -71,10 +82,11 @@ void ww_gate_pass(uint32_t domain, uint32_t function, const struct nv_api_call *
     self.domain = domain;
     self.function = function;
     inside++;
+    note_correlation(call->correlation);
   } else if (self.domain == domain && self.function == function) {
     self.domain = 0;
     inside--;
-    if (state >= ARMED) hold(call->correlation);
+    if (state >= ARMED) hold();
   }
 }
 
@@ -82,6 +94,7 @@ bool ww_gate_watch(void) {
   if (state != UNWATCHED) return false;
   attachment++;
   inside = 0;
+  last_correlation = 0;
   ww_cupti.EnableDomain(1, ww_cupti.subscriber, NV_DOMAIN_RUNTIME);
   ww_cupti.EnableDomain(1, ww_cupti.subscriber, NV_DOMAIN_DRIVER);
   state = OPEN;
@@ -104,7 +117,7 @@ enum ww_obstacle ww_gate_obstacle(void) {
 
 bool ww_gate_commit(void) { return change_state(HOLDING, COMMITTED); }
 
-uint32_t ww_gate_correlation(void) { return held_correlation; }
+uint32_t ww_gate_correlation(void) { return last_correlation; }
 
 void ww_gate_open(void) {
   if (!change_state(ARMED, OPEN)) change_state(HOLDING, OPEN);

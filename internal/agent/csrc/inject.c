@@ -28,7 +28,7 @@ static void attach_late(uint32_t sequence_seen) {
     if (!error) stage = SUBSCRIBED;
     if (!error) ww_flush_at_exit(); // CUPTI may have registered exit handlers, which must run after the agent's.
   }
-  if (!error && pause != WW_COUNTING) {
+  if (!error && pause != WW_ATTACHING && pause != WW_COUNTING) {
     error = ww_start_tracing(settings->value, settings->text, why);
     stage = error ? DETACHED : TRACING;
   }

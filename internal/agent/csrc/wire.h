@@ -76,6 +76,7 @@ enum ww_pause {
   WW_MEASURING = 4, // measuring a range, whose counts tracing would raise, or anything in a running job
   WW_REPLAYING = 5, // replaying a kernel, for which CUPTI gives a record with no timestamps
   WW_COUNTING = 6,  // counting launches before a window; it is announced as WW_OFF_DUTY
+  WW_ATTACHING = 7, // subscribed to CUPTI, ahead of counting; it is announced in the same way
 };
 
 enum ww_request_kind {

@@ -44,6 +44,7 @@ const (
 	Measuring  = 4
 	Replaying  = 5
 	Counting   = 6
+	Attaching  = 7
 )
 
 // Kinds of profile request.

@@ -55,6 +55,11 @@ func (s *session) planDetaching(version cupti.Version) {
 
 func (s *session) mayDetach() bool { return s.detaching.possible && s.detaching.obstacle == "" }
 
+// isDetached reports whether CUPTI has been detached since the process was last traced.
+func (s *session) isDetached() bool {
+	return s.ring != nil && s.ring.Shared.Detachments.Load() != s.detaching.atResume
+}
+
 func (s *session) stayAttached(obstacle string) {
 	if s.mayDetach() {
 		s.detaching.obstacle = obstacle

@@ -35,8 +35,24 @@ func (s *Schedule) nextDutyPeriod(age time.Duration) (p dutyPeriod) {
 	return p
 }
 
+// attachTimes holds how long the last few attachments took.
+type attachTimes []time.Duration
+
+// delayAfter returns how long to wait after an attachment that took so long. Attaching ends when the GPU runs out of
+// work, which is often at the end of a step. A window that followed at once would always see the same part of a step, so
+// it starts at a time that was fixed beforehand. If attaching took longer than that, any varying delay has to do.
+func (a *attachTimes) delayAfter(took time.Duration) time.Duration {
+	const remembered = 8
+	allowed := slices.Max(append(attachTimes{0}, *a...)) * 3 / 2
+	*a = append((*a)[max(len(*a)-remembered+1, 0):], took)
+	if took > allowed {
+		return took
+	}
+	return allowed - took
+}
+
 func (c *Collector) runDutyCycle() {
-	// Each part is timed from when the agents have started it, since attaching CUPTI can take as long as a window.
+	// Each part is timed from when the agents have started it.
 	enter := func(pause uint32, length time.Duration) bool {
 		c.locked(func() {
 			c.dutyPause = pause
@@ -45,9 +61,15 @@ func (c *Collector) runDutyCycle() {
 		c.awaitLocked(acknowledgeTimeout, c.acknowledged)
 		return c.sleep(length)
 	}
+	var recent attachTimes
+	attach := func() bool {
+		wasDetached, asked := false, time.Now()
+		c.locked(func() { wasDetached = slices.ContainsFunc(c.sessions, (*session).isDetached) })
+		return !wasDetached || enter(wire.Attaching, 0) && c.sleep(recent.delayAfter(time.Since(asked)))
+	}
 	for age := time.Duration(0); ; {
 		p, began := c.opts.nextDutyPeriod(age), time.Now()
-		if !c.sleep(p.before) || !enter(wire.Counting, p.counting) || !enter(wire.Unpaused, p.window) ||
+		if !c.sleep(p.before) || !attach() || !enter(wire.Counting, p.counting) || !enter(wire.Unpaused, p.window) ||
 			!enter(wire.OffDuty, 0) || !c.sleep(p.length()-time.Since(began)) {
 			return
 		}

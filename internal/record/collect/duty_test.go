@@ -2,6 +2,8 @@ package collect
 
 import (
 	"math"
+	"math/rand/v2"
+	"slices"
 	"testing"
 	"time"
 )
@@ -29,5 +31,23 @@ func TestPeriodsStopGrowingAtTheirLimit(t *testing.T) {
 		if got := s.nextDutyPeriod(age).length().Round(time.Millisecond); got != want {
 			t.Errorf("at an age of %v, a period lasts %v, want %v", age, got, want)
 		}
+	}
+}
+
+// A step has 100 ms of host work, and then queues 200 ms of GPU work, for which attaching waits.
+func TestWindowsStartAnywhereInAStep(t *testing.T) {
+	const step, host, windows = 300 * time.Millisecond, 100 * time.Millisecond, 3000
+	var recent attachTimes
+	var tenths [10]int
+	random := rand.New(rand.NewPCG(1, 2))
+	for range windows {
+		asked, took := time.Duration(random.Int64N(int64(step))), 20*time.Millisecond
+		if asked > host {
+			took += step - asked
+		}
+		tenths[(asked+took+recent.delayAfter(took))%step*10/step]++
+	}
+	if slices.Min(tenths[:]) < windows/10*8/10 || slices.Max(tenths[:]) > windows/10*12/10 {
+		t.Errorf("the tenths of a step have %v windows", tenths)
 	}
 }

@@ -40,7 +40,7 @@ const acknowledgeTimeout = 2 * time.Second
 // scheduleState is the state of the schedule. The collector's lock guards it.
 type scheduleState struct {
 	paused bool
-	// dutyPause is what the duty cycle asks of the agents: wire.OffDuty, wire.Counting or wire.Unpaused.
+	// dutyPause is what the duty cycle asks of the agents: wire.OffDuty, wire.Attaching, wire.Counting or wire.Unpaused.
 	dutyPause uint32
 	// countersPaused stops counter sampling. It is cleared a moment before paused is.
 	countersPaused bool
@@ -77,6 +77,10 @@ func (c *Collector) startSchedule() {
 		})
 	}
 	if s.Duty > 0 {
+		if period := s.nextDutyPeriod(0).length(); s.LongestPeriod > 0 && period > s.LongestPeriod+time.Millisecond {
+			c.Note(fmt.Sprintf("--duty has only one window in %v, so the part that --keep-last keeps may have none; "+
+				"raise the duty, or keep at least %v", period.Round(time.Millisecond), (2 * period).Round(time.Millisecond)))
+		}
 		c.loops.Go(c.runDutyCycle)
 	}
 }

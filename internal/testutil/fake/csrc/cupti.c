@@ -508,7 +508,8 @@ int cuptiFinalize(void) {
   if (in_entry_callback) abort();
   fake_drain_devices();
   deliver(true, false);
-  usleep(2000);
+  if (getenv("FAKE_FINALIZE_MARK")) close(open(getenv("FAKE_FINALIZE_MARK"), O_CREAT | O_WRONLY, 0600));
+  usleep((useconds_t)setting("FAKE_FINALIZE_US", 2000));
   subscriber = NULL;
   for (int kind = 0; kind < 64; kind++) kinds[kind] = 0;
   for (int function = 0; function < FUNCTIONS; function++) calls[function] = callbacks[function] = 0;
