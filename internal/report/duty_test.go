@@ -149,7 +149,7 @@ func TestAWindowThatRanOverCountsAsOne(t *testing.T) {
 	switchAt(s, 0, recording.PauseOffDuty)
 	switchAt(s, 2000*ms, recording.PauseNone)
 	switchAt(s, 2600*ms, recording.PauseOffDuty)
-	for on := int64(period + 2000*ms); on < periods*period; on += period {
+	for on := period + 2000*ms; on < periods*period; on += period {
 		switchAt(s, on, recording.PauseNone)
 		for at := on; at < on+100*ms; at += ms {
 			s.Kernel("k", s.Launch(at, 1000), at+2000, ms/2)

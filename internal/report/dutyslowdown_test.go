@@ -128,7 +128,7 @@ func TestAFewLongWindowsAreNotSuspensions(t *testing.T) {
 	for _, periods := range []int64{2, 6} {
 		s := sketch.New(1)
 		startOffDuty(s, 0)
-		for on := int64(period / 2); on < periods*period; on += period {
+		for on := period / 2; on < periods*period; on += period {
 			countedWindow(s, on, window, 60, 60)
 			for k := range int64(60) {
 				at := on + k/10*1000*ms
