@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"testing"
 	"time"
 
@@ -106,13 +107,18 @@ func BenchmarkStopped(b *testing.B) {
 		command []string
 	}{{3 * *rounds, bin("storm", "500000")}, {*rounds, bin("storm", "3500000", "1", "graph")}} {
 		s, command := scores{}, pinned(load.command)
+		take := func(name string, r *run) {
+			s.add(name, "p5", r.number("p5_ns"))
+			s.add(name, "mean", r.number("mean_ns"))
+		}
 		for range load.rounds {
-			s.add("bare", "p5", start(b, command).exits(0).number("p5_ns"))
-			s.add("stopped", "p5", stopped(b, command).number("p5_ns"))
-			s.add("paused", "p5", start(b, wattwarp("--paused").wrap(b.TempDir(), command)).exits(0).number("p5_ns"))
+			take("bare", start(b, command).exits(0))
+			take("stopped", stopped(b, command))
+			take("paused", start(b, wattwarp("--paused").wrap(b.TempDir(), command)).exits(0))
 		}
 		b.Log(load.command[1:], s)
 		between(b, "p5 after a stop, over bare", s.median("stopped", "p5")/s.median("bare", "p5"), 0, 1.01)
 		between(b, "p5 before the first start, over bare", s.median("paused", "p5")/s.median("bare", "p5"), 0, 1.01)
+		between(b, "the mean then, over the slowest bare", s.median("paused", "mean")/slices.Max(s["bare"]["mean"]), 0, 1.01)
 	}
 }

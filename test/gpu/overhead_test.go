@@ -107,7 +107,8 @@ func (s scores) take(c contender, r *run, folder string, keys []string) {
 		}
 	}
 	s.add(c.name, "bytes", float64(size))
-	if strings.HasPrefix(c.name, "wattwarp") && !regexp.MustCompile("--(duty|paused|duration)").MatchString(c.name) {
+	if strings.HasPrefix(c.name, "wattwarp") && !strings.Contains(c.name, "--duty") &&
+		!strings.Contains(c.name, "--paused") {
 		samples, err := budget.SampleBytes(filepath.Join(folder, "run.ww")) // They have a budget of their own.
 		must(r.t, err)
 		s.add(c.name, "bytes_per_kernel",

@@ -75,7 +75,7 @@ func (u *user) tries(binary string) {
 	if build.Version != "v0.7.0-test" || build.Commit != u.commit {
 		u.Errorf("%s is %+v, and was built at %s", binary, build, u.commit)
 	}
-	u.has("the demo", u.sh(`CUDA_VISIBLE_DEVICES= "$1" demo`, binary), "gpt.py train", "gpt.py:39 Block.forward")
+	u.has("the demo", u.sh(`CUDA_VISIBLE_DEVICES= "$1" demo`, binary), "gpt.py train", "gpt.py:39 Block.forward", "tensor 83%")
 	u.has("the demo on a GPU", u.sh(u.fakeGPU()+`"$1" demo`, binary), "Fake H100", "stream_copy")
 }
 

@@ -190,10 +190,6 @@ func TestDuty(t *testing.T) {
 	r := h.report().clean()
 	k, d := r.kernel("tick"), r.Devices[0]
 	between(t, "launches that were traced", k.Launches, 1, 999)
-	// The estimate's accuracy depends on how evenly this host runs, so it is tested on synthetic recordings instead.
-	// Tracing cannot slow two launches in 2 ms by more than 1%, which bounds the correction for that.
-	between(t, "the scaled count, over the traced and its factor",
-		k.Scaled.Count.Value/float64(k.Launches)/(float64(r.Duty.WholeNs)/float64(r.Duty.TracedNs)), 0.99, 1.01)
 	between(t, "busy, idle and untraced", *d.BusyNs+*d.IdleNs+d.UntracedNs, r.WallNs, r.WallNs)
 	between(t, "untraced, with all the launches that were not", d.UntracedNs, (998-k.Launches)*1e6-r.Duty.Windows*2e6,
 		r.WallNs)
@@ -202,6 +198,27 @@ func TestDuty(t *testing.T) {
 	for _, line := range strings.Split(p.stderr.String(), "\n")[1:] {
 		between(t, "the width of "+line, int64(len([]rune(line))), 0, 80)
 	}
+}
+
+// With one window, and launches too rare for tracing to slow them, the totals are scaled by time alone. The accuracy of
+// other estimates depends on how evenly this host runs, so it is tested on synthetic recordings instead.
+func TestDutyScalesByTime(t *testing.T) {
+	h := newHost(t)
+	h.record(app("repeat 75 kernel tick 1 20000000 sync done"), "--duty", "30%").exits(0)
+	f := h.open()
+	work, switches := rows[recording.Work](h, f), rows[recording.Switch](h, f)
+	on := 0
+	for i, s := range switches {
+		if s.Pause == recording.PauseNone && s.Time <= work[len(work)/2].Start {
+			on = i
+		}
+	}
+	offset := func(i int) string { return fmt.Sprint(switches[i].Time-f.Run.Start, "ns") }
+	r := h.report("--from", offset(on-1), "--until", offset(on+1))
+	k := r.kernel("tick")
+	equal(t, "windows", r.Duty.Windows, 1)
+	between(t, "the scaled count, over the traced and its factor",
+		k.Scaled.Count.Value/float64(k.Launches)/(float64(r.Duty.WholeNs)/float64(r.Duty.TracedNs)), 0.999, 1.001)
 }
 
 func TestSchedulesThatMakeNoSense(t *testing.T) {
