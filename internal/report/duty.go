@@ -31,15 +31,15 @@ func (d *Duty) partial() bool { return d.WholeNs < d.lifeNs-d.lifeNs/20 }
 
 // processWindow is one process's part in a window.
 type processWindow struct {
-	// index is that of the window among those of all processes.
+	// index is the window's position in the dutySchedule.
 	index int
 	from  int64
 	// ns is its length, and selectedNs the part of that which is in the report.
 	ns, selectedNs int64
-	// counted and traced are the launches just before the window, and during it. work is the kernels and copies of those.
+	// counted and traced are the launch calls just before the window, and during it. work counts its kernels and copies.
 	counted, traced timeline.Launches
 	work            int64
-	// due is the share of its length that it should have had.
+	// due is its intended length divided by its real length. It is 1 unless the window ran over.
 	due float64
 }
 
@@ -120,7 +120,7 @@ func (s dutySchedule) lengthAt(i int) int64 { return s.lengths[i] }
 // library. It must not give the window more weight, since it then says little about the time between the windows.
 func (s dutySchedule) dueShare(w *processWindow) float64 {
 	near := sortedNear(w.index, len(s.lengths), s.lengthAt)
-	if usual := max(near[(len(near)-1)/2], firstWindowNs); w.ns > usual+usual/3 {
+	if usual := max(near[(len(near)-1)/2], int64(timeline.DutyWindow)); w.ns > usual+usual/3 {
 		return float64(usual) / float64(w.ns)
 	}
 	return 1
@@ -166,8 +166,6 @@ func distinctEnds(all []int64) (ends []int64) {
 const (
 	// No release has had shorter windows than this.
 	shortestWindowNs = 50_000_000
-	// Windows last this long until they grow with the job's age.
-	firstWindowNs = 100_000_000
 	// A schedule that is this late was not running: the job was stopped, as by Ctrl-Z, or wattwarp was.
 	stoppedNs = 500_000_000
 )

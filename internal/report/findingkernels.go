@@ -140,8 +140,8 @@ var smallGridRule = findingRule{
 	},
 	word: func(s *search, c *suspect) wording {
 		kind := s.kindOf(c.example().index)
-		evidence := fmt.Sprintf("%s takes %s, with blocks for only %.0f of %d SMs.",
-			kernelText(kind), s.timeText(c.tableNs), float64(attribution.BlocksOf(kind.Op)), kind.device.Multiprocessors)
+		evidence := fmt.Sprintf("%s takes %s, with blocks for only %d of %d SMs.",
+			kernelText(kind), s.timeText(c.tableNs), attribution.BlocksOf(kind.Op), kind.device.Multiprocessors)
 		if kind.Origin.Op == "" && !strings.Contains(kind.name.Full, "at::native") {
 			return wording{"a small grid", evidence, moreBlocks}
 		}

@@ -143,7 +143,7 @@ func (b *builder) rangeRow(id timeline.LabelID, traced bool) Range {
 func (b *builder) wholeRanges(sum *aggregate.RangeSum, d *aggregate.RangeDetails) (n, relativeErr float64) {
 	whole := float64(sum.Count - d.Crossing)
 	switch {
-	case b.Duty != nil && b.Duty.TracedNs == 0:
+	case b.Duty != nil && b.Duty.TracedNs == 0: // No window falls in the selection.
 	case b.Duty != nil:
 		n = float64(d.OnDuty) / b.Duty.factor(d.Duty).Value
 	case whole > 0: // Work runs later than its range, so an edge does not cut the two alike.

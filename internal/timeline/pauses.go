@@ -4,9 +4,14 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/wattwarp/wattwarp/recording"
 )
+
+// DutyWindow is how long --duty traces at a time, until the windows grow with the job's age. It is long enough for attaching
+// and detaching CUPTI to cost less than the window itself.
+const DutyWindow = 100 * time.Millisecond
 
 // pausedPollNs is how late an agent that started paused can notice a new context.
 const pausedPollNs = 100_000_000

@@ -238,12 +238,7 @@ func TestAFlightRecorder(t *testing.T) {
 	h := newHost(t)
 	p := h.startRecord(app("push epoch kernel early 1 1000 until end kernel tick 20 1000 sleep 5 done "+
 		"kernel late 1 1000 sync sleep 300 raise 6"), "--keep-last", "1s", "--no-counters")
-	h.eventually("the start is gone from the file", func() bool {
-		f, err := recording.Open(h.path("run.ww"))
-		if err != nil {
-			return false
-		}
-		defer f.Close()
+	h.eventuallyInFile("the start is gone from the file", func(f *recording.File) bool {
 		work := rows[recording.Work](h, f)
 		return len(work) > 0 && f.Strings[f.Ops[work[0].Op].Name] == "tick"
 	})

@@ -16,12 +16,7 @@ const settle = "kernel warm 5100 0 sync "
 // awaitDetachments waits until the job's file says that CUPTI has been detached so many times.
 func (h *host) awaitDetachments(count int) {
 	h.Helper()
-	h.eventually("CUPTI's detachment", func() bool {
-		f, err := recording.Open(h.path("run.ww"))
-		if err != nil {
-			return false
-		}
-		defer f.Close()
+	h.eventuallyInFile("CUPTI's detachment", func(f *recording.File) bool {
 		return len(f.Processes) > 0 && f.Processes[0].Detachments >= count
 	})
 }

@@ -66,12 +66,7 @@ func TestAKernelStillRunningAtExitIsUnfinished(t *testing.T) {
 // written waits until the file, as it stands, has that many kernels.
 func (h *host) written(kernels int) {
 	h.Helper()
-	h.eventually("the kernels reach the file", func() bool {
-		f, err := recording.Open(h.path("run.ww"))
-		if err != nil {
-			return false
-		}
-		defer f.Close()
+	h.eventuallyInFile("the kernels reach the file", func(f *recording.File) bool {
 		return len(rows[recording.Work](h, f)) == kernels
 	})
 }

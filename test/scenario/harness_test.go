@@ -367,6 +367,19 @@ func (h *host) open() *recording.File {
 	return f
 }
 
+// eventuallyInFile waits until something holds for the recording as it stands.
+func (h *host) eventuallyInFile(what string, holds func(*recording.File) bool) {
+	h.Helper()
+	h.eventually(what, func() bool {
+		f, err := recording.Open(h.path("run.ww"))
+		if err != nil {
+			return false
+		}
+		defer f.Close()
+		return holds(f)
+	})
+}
+
 func rows[T recording.Row](h *host, f *recording.File) (all []T) {
 	h.Helper()
 	for row, err := range recording.Rows[T](f) {

@@ -332,7 +332,7 @@ void ww_memory_note(uint32_t domain, uint32_t id, const struct nv_api_call *call
 // tracing.c: switching CUPTI's activity kinds on and off.
 int ww_tracing_enable_kernels(void); // returns 0 or CUPTI's error
 void ww_tracing_setup(uint32_t flags, const char *prefixes, bool at_once);
-// With keep, GPU work goes on having records, which the collector drops.
+// With keep, CUPTI goes on recording GPU work during a pause, and the collector drops those records.
 void ww_tracing_switch(bool calls, bool work, bool keep);
 void ww_tracing_end(void); // switches everything off, before CUPTI is detached
 bool ww_tracing_lacks_peers(void); // returns whether peer-to-peer copy records are off until ww_tracing_add_peers
@@ -422,8 +422,8 @@ void ww_features_note(const struct nv_api_call *call);
 // gate.c: holding the program's threads at the exits of their CUDA calls. The callbacks use the first two functions, and
 // the agent's thread uses the rest.
 void ww_gate_note_graph_launch(void);
-void ww_gate_note_attachment(void);
 void ww_gate_pass(uint32_t domain, uint32_t function, const struct nv_api_call *call); // no CUPTI call may follow this
+void ww_gate_note_attachment(void);
 void ww_gate_exempt_thread(void);
 bool ww_gate_has_graph_threads(void); // whether several threads have launched graphs
 bool ww_gate_watch(void); // enables a callback for every function, and returns false if it had done so already

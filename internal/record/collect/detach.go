@@ -19,7 +19,7 @@ const (
 
 // detaching is the policy for detaching CUPTI from one process while it is not traced.
 type detaching struct {
-	// possible means that the process started with leave to detach. Its work then has records during a pause too.
+	// possible means that detaching was allowed when the process started. CUPTI then records its work during a pause too.
 	possible bool
 	// obstacle says why CUPTI stays attached from now on, or is empty.
 	obstacle     string

@@ -6,14 +6,11 @@ import (
 	"time"
 
 	"github.com/wattwarp/wattwarp/internal/agent/wire"
+	"github.com/wattwarp/wattwarp/internal/timeline"
 )
 
-const (
-	// shortestWindow is long enough for attaching and detaching CUPTI to cost less than the window itself.
-	shortestWindow = 100 * time.Millisecond
-	// periodsPerAge bounds the detachments, each of which leaks memory, by the logarithm of a job's age.
-	periodsPerAge = 48
-)
+// periodsPerAge bounds the detachments, each of which leaks memory, by the logarithm of a job's age.
+const periodsPerAge = 48
 
 // dutyPeriod is one period of --duty. Its parts follow each other in this order.
 type dutyPeriod struct{ before, counting, window, after time.Duration }
@@ -27,7 +24,7 @@ func (s *Schedule) nextDutyPeriod(age time.Duration) (p dutyPeriod) {
 	if s.LongestPeriod > 0 {
 		period = min(period, s.LongestPeriod)
 	}
-	p.window = max(shortestWindow, time.Duration(s.Duty*float64(period)))
+	p.window = max(timeline.DutyWindow, time.Duration(s.Duty*float64(period)))
 	rest := time.Duration(float64(p.window) * (1/s.Duty - 1))
 	p.counting = min(p.window, rest)
 	p.before = rand.N(rest - p.counting + 1)
@@ -40,7 +37,8 @@ type attachTimes []time.Duration
 
 // delayAfter returns how long to wait after an attachment that took so long. Attaching ends when the GPU runs out of
 // work, which is often at the end of a step. A window that followed at once would always see the same part of a step, so
-// it starts at a time that was fixed beforehand. If attaching took longer than that, any varying delay has to do.
+// it starts at a time that was fixed beforehand. If attaching ran past that time, the delay is the time that it took,
+// which at least varies from window to window.
 func (a *attachTimes) delayAfter(took time.Duration) time.Duration {
 	const remembered = 8
 	allowed := slices.Max(append(attachTimes{0}, *a...)) * 3 / 2
