@@ -41,35 +41,39 @@ var calibrationKeys = [numComponents]string{
 }
 
 var (
-	// hopperShares has each component's weight on an H200, as a fraction of the rated power. The unit model's are fitted on
-	// workloads/units.cu, and TestBuiltInWeightsAreTheFitOfTheUnitKernels prints them. The basic model's are those that
-	// `wattwarp calibrate` finds on an H100 SXM, which has the same chip.
-	hopperShares = [numComponents]float64{
-		base:  0.2,
+	// h100Shares and h200Shares have each component's weight on that GPU, as a fraction of the rated power. The unit model's
+	// are fitted on workloads/units.cu, and TestBuiltInWeightsAreTheFitOfTheUnitKernels prints them.
+	h100Shares = withCommonShares([numComponents]float64{
+		issue: 0.081, fp64: 0.695, fma: 0.446, alu: 0.293, sfu: 0.082, tensor: 1.038,
+		l1: 0.028, l1Data: 0.178, l2: 0.313, l2Awake: 0.098, dram: 0.288,
+	})
+	h200Shares = withCommonShares([numComponents]float64{
 		issue: 0.060, fp64: 0.708, fma: 0.467, alu: 0.308, sfu: 0.089, tensor: 0.952,
 		l1: 0.035, l1Data: 0.167, l2: 0.338, l2Awake: 0.105, dram: 0.318,
-		basicIssue: 0.65, basicTensor: 1.22, basicDRAM: 0.27, basicL2: 0.53,
-		gpuFill: 0.55,
-	}
+	})
 	// defaultShareErr is the standard error of the weights that no calibration measures, in the same unit.
 	defaultShareErr = [numComponents]float64{base: 0.08, working: 0.005, gpuFill: 0.2}
 )
 
+// withCommonShares adds the weights that both GPUs have. The basic model's are those that `wattwarp calibrate` finds on an
+// H100 SXM.
+func withCommonShares(shares [numComponents]float64) [numComponents]float64 {
+	shares[base], shares[gpuFill] = 0.2, 0.55
+	shares[basicIssue], shares[basicTensor], shares[basicDRAM], shares[basicL2] = 0.65, 1.22, 0.27, 0.53
+	return shares
+}
+
 // builtInShares returns a GPU's weights as fractions of its rated power, and whether they were fitted on such a GPU.
 func builtInShares(info *recording.Device, ratedWatts float64) (shares [numComponents]float64, isFitted bool) {
-	shares = hopperShares
-	if isH200 := info.ComputeMajor == 9 && info.MemoryBytes > 128<<30; !isH200 {
-		shares[dram] *= h100DRAMRatio
+	shares = h100Shares
+	if isH200 := info.ComputeMajor == 9 && info.MemoryBytes > 128<<30; isH200 {
+		shares = h200Shares
 	}
 	if hasFastFP64 := info.ComputeMinor == 0 && info.ComputeMajor <= 10; !hasFastFP64 {
 		shares[fp64] /= slowFP64Ratio
 	}
 	return shares, info.ComputeMajor == 9 && ratedWatts == 700
 }
-
-// h100DRAMRatio is the power of an H100's DRAM at its peak bandwidth, relative to an H200's. It comes from
-// calibrations of the basic model on both.
-const h100DRAMRatio = 0.82
 
 // slowFP64Ratio is how many times narrower the FP64 pipe of the other chips is, relative to their FMA pipe.
 const slowFP64Ratio = 16

@@ -15,8 +15,7 @@ import (
 
 // soloEquations returns an equation in the unit model's weights for each load of workloads/units.cu. Its utilizations come
 // from the steady mix, and its power from a run alone. Each equation is divided by that power.
-func soloEquations(t *testing.T) (rows [][]float64, targets []float64, d *device) {
-	const folder = "../../test/accuracy/testdata/"
+func soloEquations(t *testing.T, folder string) (rows [][]float64, targets []float64, d *device) {
 	var solos []struct {
 		Load, Symbol               string
 		Watts, MHz, KernelNs, Busy float64
@@ -60,11 +59,16 @@ func soloEquations(t *testing.T) (rows [][]float64, targets []float64, d *device
 	return rows, targets, d
 }
 
+func TestBuiltInWeightsAreTheFitOfTheUnitKernels(t *testing.T) {
+	t.Run("H100", func(t *testing.T) { checkFit(t, "../../test/accuracy/testdata/h100/") })
+	t.Run("H200", func(t *testing.T) { checkFit(t, "../../test/accuracy/testdata/") })
+}
+
 // The fit is non-negative least squares by coordinate descent, with Huber's weights. Those keep the loads with quiet data,
 // which draw far less than the same work on real data, from pulling the weights down.
-func TestBuiltInWeightsAreTheFitOfTheUnitKernels(t *testing.T) {
+func checkFit(t *testing.T, folder string) {
 	const outlier = 0.05
-	rows, targets, d := soloEquations(t)
+	rows, targets, d := soloEquations(t, folder)
 	var watts [numComponents]float64
 	for range 2000 {
 		for component := issue; component <= dram; component++ {
