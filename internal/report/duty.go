@@ -16,6 +16,8 @@ type Duty struct {
 	TracedNs int64 `json:"traced_ns"`
 	// WholeNs is the time that the windows stand for.
 	WholeNs int64 `json:"whole_ns"`
+	// Slowdown is how many times more work the program would have launched in the windows without tracing.
+	Slowdown float64 `json:"slowdown"`
 	// lifeNs is all the time in which the processes had a context.
 	lifeNs int64
 	// outerNs is the part of WholeNs before each process's first window and after its last.
@@ -36,9 +38,10 @@ type processWindow struct {
 	from  int64
 	// ns is its length, and selectedNs the part of that which is in the report.
 	ns, selectedNs int64
-	// counted and traced are the launch calls just before the window, and during it. work counts its kernels and copies.
+	// counted and traced are the launch calls just before the window, and during it.
 	counted, traced timeline.Launches
-	work            int64
+	// work counts its kernels and copies, and workNs is their time.
+	work, workNs int64
 	// due is its intended length divided by its real length. It is 1 unless the window ran over.
 	due float64
 }
@@ -77,7 +80,7 @@ func (b *builder) readDuty(all timeline.Pauses) {
 	}
 	if duty.WholeNs > 0 {
 		b.countLaunches(windows, all, schedule)
-		duty.weigh(windows, schedule)
+		duty.weigh(windows, schedule, b.f.Processes)
 		b.Duty = duty
 	}
 }
@@ -127,7 +130,7 @@ func (s dutySchedule) dueShare(w *processWindow) float64 {
 }
 
 // weigh gives each window its weight.
-func (d *Duty) weigh(windows [][]processWindow, schedule dutySchedule) {
+func (d *Duty) weigh(windows [][]processWindow, schedule dutySchedule, processes []recording.Process) {
 	dueNs := make([]float64, len(schedule.ends))
 	for _, own := range windows {
 		for w := range pointers(own) {
@@ -141,12 +144,17 @@ func (d *Duty) weigh(windows [][]processWindow, schedule dutySchedule) {
 		}
 	}
 	d.windows = make([][]aggregate.DutyWindow, len(windows))
+	var traced, untraced float64
 	for process, own := range windows {
-		for i, slowdown := range slowdowns(own) {
+		for i, slowdown := range slowdowns(own, processes[process].Detachments > 0) {
 			w := &own[i]
 			d.windows[process] = append(d.windows[process],
 				aggregate.DutyWindow{End: schedule.ends[w.index], Ns: dueNs[w.index], Weight: slowdown.Times(w.due)})
+			traced, untraced = traced+w.due*float64(w.work), untraced+w.due*float64(w.work)*slowdown.Value
 		}
+	}
+	if d.Slowdown = 1; traced > 0 {
+		d.Slowdown = math.Round(100*untraced/traced) / 100
 	}
 }
 

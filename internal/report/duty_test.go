@@ -68,6 +68,7 @@ func TestWindowsDoNotStandForASuspension(t *testing.T) {
 func TestScaledTotalsAllowForTheOverheadOfTracing(t *testing.T) {
 	const untraced, counted, traced, exit = 4000, 4400, 8400, 300 * ms
 	s := sketch.New(1)
+	detached(s)
 	s.Contexts.Append(recording.ContextEvent{Time: sketch.Start})
 	switchAt(s, 0, recording.PauseOffDuty)
 	var now, truth int64
@@ -113,6 +114,7 @@ func TestUnevenWindowsAreNotASuspension(t *testing.T) {
 func TestResultsPerRangeAllowForTheOverheadOfTracing(t *testing.T) {
 	const window, windows, kernelsPerStep = 100 * ms, 4, 200
 	s := sketch.New(1)
+	detached(s)
 	s.Contexts.Append(recording.ContextEvent{Time: sketch.Start})
 	switchAt(s, 0, recording.PauseOffDuty)
 	var now int64

@@ -13,12 +13,16 @@ import (
 // This file estimates how much tracing slowed a process in each window of --duty.
 
 const (
-	// Tracing adds about tracingNs to a launch and at most mostTracingNs, so a program that is bound by launching does less
-	// in a window than outside.
-	tracingNs, mostTracingNs = 2200, 8000
-	// countingShare is the overhead of counting launches, as a share of what tracing adds to that. It was 0.09 for
-	// graphs and 0.13 for kernels on an H200.
-	countingShare = 0.1
+	// Tracing adds about tracingNs to a launch, so a program that is bound by launching does less in a window than outside.
+	// It adds at most mostTracingNs, or mostWithOperatorsNs in a framework that makes many other calls for each launch. The
+	// latter must show as idle time of the GPU.
+	tracingNs, mostTracingNs, mostWithOperatorsNs = 2200, 8000, 40_000
+	// noticeableSlowdown is the least slowdown that a report mentions.
+	noticeableSlowdown = 1.1
+	// While launches are counted, CUPTI is attached. That takes 5% to 14% of the time of a program that is bound by
+	// launches, whatever tracing adds, on an H100 and on an H200. A program that tracing slows only a little is partly
+	// bound by the GPU, and loses at most countingShare of what tracing adds.
+	countingLoss, countingShare = 0.1, 0.3
 )
 
 // countLaunches fills in the launch calls and the work of each process's windows.
@@ -40,6 +44,7 @@ func (b *builder) countLaunches(windows [][]processWindow, all timeline.Pauses, 
 			own := windows[b.f.Streams[work.Stream].Process]
 			if i := sort.Search(len(own), func(i int) bool { return own[i].from > work.Start }); i > 0 && b.selection.Span.Has(work.Start) {
 				own[i-1].work++
+				own[i-1].workNs += work.Duration
 			}
 		}
 	}
@@ -49,7 +54,16 @@ func (b *builder) countLaunches(windows [][]processWindow, all timeline.Pauses, 
 // come in bursts, but a phase that is bound by launches must not lend its slowdown to one that is not.
 type pace struct {
 	counted, traced timeline.Launches
-	work, ns        float64
+	density
+}
+
+// density is an amount of kernels and copies, their time, and the time in which they were launched.
+type density struct{ work, workNs, ns float64 }
+
+// mostLost returns the largest share of that time which tracing can have taken.
+func (d density) mostLost() float64 {
+	idle := 1 - d.workNs/d.ns
+	return min(max(mostTracingNs*d.work/d.ns, min(mostWithOperatorsNs*d.work/d.ns, idle)), 0.8)
 }
 
 // paceOf tells paces apart by factors of 4. Both rates count alike, so that chance does not sort the windows by their ratio.
@@ -58,7 +72,8 @@ func paceOf(w *processWindow) int {
 }
 
 // slowdowns returns, for each of a process's windows, how many times faster it would have launched without tracing.
-func slowdowns(windows []processWindow) []Estimate {
+// detaches means that CUPTI was detached between them.
+func slowdowns(windows []processWindow, detaches bool) []Estimate {
 	paces := map[int]*pace{}
 	var last *pace
 	for w := range pointers(windows) {
@@ -66,31 +81,33 @@ func slowdowns(windows []processWindow) []Estimate {
 			p := entry(paces, paceOf(w))
 			p.counted.Add(w.counted.Over(w.dueNs())) // Counting can run over too, so both rates get the window's weight.
 			p.traced.Add(w.traced.Over(w.dueNs()))
-			p.work, p.ns = p.work+w.due*float64(w.work), p.ns+w.dueNs()
+			p.density = density{p.work + w.due*float64(w.work), p.workNs + w.due*float64(w.workNs), p.ns + w.dueNs()}
 			last = cmp.Or(last, p)
 		}
 	}
 	result := make([]Estimate, len(windows))
 	for i := range windows {
 		w := &windows[i]
-		workPerNs := float64(w.work) / float64(w.selectedNs)
+		d := density{float64(w.work), float64(w.workNs), float64(w.selectedNs)}
 		if w.traced.Ns > 0 {
 			last = paces[paceOf(w)]
-			workPerNs = last.work / last.ns
+			d = last.density
 		}
-		result[i] = last.slowdown(workPerNs) // A window without counts borrows those of its neighbour.
+		result[i] = last.slowdown(d, detaches) // A window without counts borrows those of its neighbour.
 	}
 	return result
 }
 
 // slowdown returns the ratio of the two rates. Chance can move that either way, but by no more than tracing could.
-func (p *pace) slowdown(workPerNs float64) Estimate {
+func (p *pace) slowdown(d density, detaches bool) Estimate {
 	if p == nil || p.traced.Count == 0 { // Launches were not counted.
-		return Estimate{Value: 1, Low: 1, High: 1 / (1 - min(tracingNs*workPerNs, 0.6))}
+		return Estimate{Value: 1, Low: 1, High: 1 / (1 - min(tracingNs*d.work/d.ns, 0.6))}
 	}
-	limit := min(mostTracingNs*workPerNs, 0.8)
+	limit := d.mostLost()
 	counted := min(max(p.counted.Count/p.traced.Count, 1-min(limit, 0.5)), 1/(1-limit))
-	// Counting has an overhead too, unless CUPTI stays attached or the program then waits for the GPU.
-	uncounted := 1 / (1 - countingShare*max(counted-1, 0))
+	if !detaches { // Launches are then as fast between the windows as while they are counted.
+		return exactly(counted)
+	}
+	uncounted := 1 / (1 - min(countingShare*max(counted-1, 0), countingLoss))
 	return Estimate{Value: counted * uncounted, Low: counted, High: counted * uncounted * uncounted}
 }

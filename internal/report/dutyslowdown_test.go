@@ -1,6 +1,7 @@
 package report
 
 import (
+	"fmt"
 	"math"
 	"math/rand/v2"
 	"testing"
@@ -38,11 +39,46 @@ func startOffDuty(s *sketch.Sketch, at int64) {
 	s.Switches.Append(recording.Switch{Time: sketch.Start + at, Process: s.Process, Pause: recording.PauseOffDuty})
 }
 
+// detached marks the current process as one that CUPTI was detached from.
+func detached(s *sketch.Sketch) {
+	s.UpdateProcess(s.Process, recording.Process{
+		PID: 100, Name: "app", Rank: -1, Start: sketch.Start, End: 1 << 60, Ending: recording.EndingClean,
+		CUDA: true, CUPTI: "cupti", Detachments: 1,
+	})
+}
+
+// The times of a launch are those of gpt.py decode on an H100, where most of the overhead is for other calls and operators.
+func TestSlowdownOfAFramework(t *testing.T) {
+	const period, window, periods, counted, traced = 5000 * ms, 100 * ms, 6, 26_500, 44_700
+	for untraced, prepare := range map[int64]func(*sketch.Sketch){24_200: detached, counted: func(*sketch.Sketch) {}} {
+		s := sketch.New(1)
+		prepare(s)
+		startOffDuty(s, 0)
+		for on := period / 2; on < periods*period; on += period {
+			countedWindow(s, on, window, window/counted, window/traced)
+			for at := on; at < on+window; at += traced {
+				s.Kernel("k", s.Launch(at, 1000), at+2000, 3000)
+			}
+		}
+		f := s.Open(t, periods*period)
+		wantScaledCounts(t, f, Options{}, map[string]int64{"k": periods * (48*window/untraced + window/counted + window/traced)})
+		r, err := Build(f, Options{})
+		if err != nil {
+			t.Fatal(err)
+		}
+		if want := traced / float64(untraced); math.Abs(r.Duty.Slowdown/want-1) > 0.02 {
+			t.Errorf("the slowdown is %g, want %g", r.Duty.Slowdown, want)
+		}
+		wantText(t, textOf(r, Overview, 5), fmt.Sprintf("about %.1f times slower", r.Duty.Slowdown))
+	}
+}
+
 // Every fourth period is bound by launches, which tracing slows by half. The others are bound by the GPU, and three more
 // processes do nothing.
 func TestEachPhaseAndProcessHasItsOwnSlowdown(t *testing.T) {
 	const period, window, periods = 5000 * ms, 100 * ms, 12
 	s, truth := sketch.New(1), map[string]int64{}
+	detached(s)
 	startOffDuty(s, 0)
 	for i := range int64(periods) {
 		name, untraced, counted, traced := "decode", int64(4000), int64(4400), int64(8400)
@@ -75,6 +111,7 @@ func TestBurstsOfLaunchesAreNotASlowdown(t *testing.T) {
 	truth, mean, held := float64(launchesUntil(periods*period)), 0.0, 0
 	for seed := range uint64(runs) {
 		s, random := sketch.New(1), rand.New(rand.NewPCG(seed, 7))
+		detached(s)
 		startOffDuty(s, 0)
 		for i := range int64(periods) {
 			on := i*period + window + random.Int64N(period-2*window)

@@ -86,6 +86,10 @@ func (p *printer) scopeAndWarnings() {
 	if len(p.scope) > 0 {
 		p.doc.Paragraph(grid.Plain, "Showing ", strings.Join(p.scope, "; "))
 	}
+	if p.Duty != nil && p.Duty.Slowdown >= noticeableSlowdown {
+		p.note(fmt.Sprintf("Tracing made the program about %.1f times slower in the windows. That inflates its steps, "+
+			"its idle time and the savings of findings about the host.", p.Duty.Slowdown))
+	}
 	grid.Warnings(p.doc, p.Warnings)
 }
 

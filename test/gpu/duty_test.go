@@ -78,16 +78,23 @@ func BenchmarkDutyOfLaunches(b *testing.B) { dutyOfStorm(b, 5_400_000) }
 
 func BenchmarkDutyOfGraphs(b *testing.B) { dutyOfStorm(b, 38_000_000, "graph") }
 
-// The server's start-up of about 3 s either has a window or not, so only a run of a minute can be within 10% both ways.
-func BenchmarkDutyOfServing(b *testing.B) {
-	l := dutyLoad{iterations: 120_000, meanKey: "mean_ms", kernel: "(?i)gelu", perIteration: 12}
-	l.command = func(folder string, n int) []string { return gated(folder, gpt("serve", fmt.Sprint(n))) }
+// The start-up of about 3 s either has a window or not, so only a run of a minute can be within 10% both ways.
+func dutyOfGPT(b *testing.B, mode string, steps int) scores {
+	l := dutyLoad{iterations: steps, meanKey: "mean_ms", kernel: "(?i)gelu", perIteration: 12}
+	l.command = func(folder string, n int) []string { return gated(folder, gpt(mode, fmt.Sprint(n))) }
 	s := scores{}
 	folders, commands := l.commands(b)
 	for i, r := range inTurn(b, folders, commands) {
 		l.take(s, i, r)
 	}
-	checkDuty(b, s)
+	return s
+}
+
+func BenchmarkDutyOfServing(b *testing.B) { checkDuty(b, dutyOfGPT(b, "serve", 120_000)) }
+
+// Eager decoding has the highest overhead for each launch. Its mean differs too much between runs to be compared.
+func BenchmarkDutyOfDecoding(b *testing.B) {
+	between(b, "the scaled count, over the truth", dutyOfGPT(b, "decode", 16_000).median("duty", "count"), 0.9, 1.1)
 }
 
 // stopped records a command, and stops the tracing once it has run for a while. The p5 is then that of the time after.

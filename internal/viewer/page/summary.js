@@ -208,6 +208,9 @@ export function summary() {
       remark(
         "Counts and times cover only the tracing windows of --duty, which are " +
           `${percent(report.duty.traced_ns / report.duty.whole_ns)} of the time. ` +
+          (report.duty.slowdown >= 1.1
+            ? `Tracing made the program about ${report.duty.slowdown.toFixed(1)} times slower in them. `
+            : "") +
           "wattwarp report has estimates for the whole time.",
       ),
     description.note && remark(sentence(oneLine(description.note))),
