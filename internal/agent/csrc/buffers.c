@@ -10,16 +10,13 @@
 #include <sys/mman.h>
 
 enum { SMALL = 32 << 10, LARGE = 512 << 10, SPARES = 8 };
-enum { FAST_BYTES_PER_MS = 10 << 10 }; // about 40,000 launches a second
-// A shorter time says too little about the rate of launches.
-#define SIZING_NS (50 * WW_MS)
+enum { FAST_BYTES_A_TICK = 1 << 20 }; // about 40,000 launches a second
 #define COOKIE 0x7077617277747477ull
 
 static bool peeking;
 static _Atomic bool forcing;
 static bool taken_over;
 static _Atomic size_t wanted_size = SMALL, delivered_bytes;
-static _Atomic uint64_t delivered_since_ns;
 
 // CUPTI requests buffers on the program's threads, which must not wait while another buffer is being translated. So
 // these two variables are lock-free.
@@ -33,9 +30,6 @@ static uint64_t last_delivery_ns;
 void ww_buffers_setup(bool peek) {
   peeking = peek;
   forcing = false;
-  // The size stays as it was when CUPTI was detached, so that a window of --duty does not start with too small a buffer.
-  delivered_bytes = 0;
-  delivered_since_ns = ww_now();
   if (peek) ww_peek_setup();
 }
 
@@ -68,11 +62,8 @@ static void recycle(struct ww_buffer *b, size_t used) {
   discard(b);
 }
 
-static void choose_size(uint64_t now) {
-  uint64_t elapsed_ns = now - delivered_since_ns;
-  if (elapsed_ns < SIZING_NS) return;
-  delivered_since_ns = now;
-  size_t size = atomic_exchange(&delivered_bytes, 0) > FAST_BYTES_PER_MS * (elapsed_ns / WW_MS) ? LARGE : SMALL;
+static void choose_size(void) {
+  size_t size = atomic_exchange(&delivered_bytes, 0) > FAST_BYTES_A_TICK ? LARGE : SMALL;
   if (atomic_exchange(&wanted_size, size) != size)
     for (int i = 0; i < SPARES; i++) discard(atomic_exchange(&spares[i], NULL));
 }
@@ -178,7 +169,7 @@ void ww_flush(bool last) {
   forcing = last;
   ww_clock_undo_step();
   ww_cupti.ActivityFlushAll(last ? NV_FLUSH_FORCED : 0);
-  choose_size(ww_now());
+  choose_size();
   size_t dropped = 0;
   if (!ww_cupti.ActivityGetNumDroppedRecords(NULL, 0, &dropped)) ww_shared->cupti_dropped += dropped;
   struct ww_clock clock = ww_clock_pair();
