@@ -17,6 +17,8 @@ const (
 	// It adds at most mostTracingNs, or mostWithOperatorsNs in a framework that makes many other calls for each launch. The
 	// latter must show as idle time of the GPU.
 	tracingNs, mostTracingNs, mostWithOperatorsNs = 2200, 8000, 40_000
+	// If tracing can have taken less than this share of the time, the two rates differ mostly by chance.
+	negligibleLoss = 0.01
 	// noticeableSlowdown is the least slowdown that a report mentions.
 	noticeableSlowdown = 1.1
 	// While launches are counted, CUPTI is attached. That takes 5% to 14% of the time of a program that is bound by
@@ -104,6 +106,9 @@ func (p *pace) slowdown(d density, detaches bool) Estimate {
 		return Estimate{Value: 1, Low: 1, High: 1 / (1 - min(tracingNs*d.work/d.ns, 0.6))}
 	}
 	limit := d.mostLost()
+	if limit < negligibleLoss {
+		return exactly(1)
+	}
 	counted := min(max(p.counted.Count/p.traced.Count, 1-min(limit, 0.5)), 1/(1-limit))
 	if !detaches { // Launches are then as fast between the windows as while they are counted.
 		return exactly(counted)
