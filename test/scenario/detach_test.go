@@ -46,6 +46,21 @@ func TestStoppingDetachesCUPTI(t *testing.T) {
 	h.wattwarp("report", "--by", "memory").prints("allocations and frees from then on are unknown")
 }
 
+// Work has records while a detachment is pending, but not during a measurement, whose counts they would raise.
+func TestMeasuringAStoppedJobIsExactAndEndsDetached(t *testing.T) {
+	h := newHost(t)
+	p := h.startRecord(app(settle+"say at-a. until past-end kernel fma_chain 1 1000 sync sleep 5 done"), "--no-counters").reaches("a")
+	h.ctl("stop").exits(0)
+	for i, measurement := range [][2]string{{"--as-range", "=2000000"}, {"--kernel=fma", "fma_chain=1000000 fma_chain=1000000"}} {
+		h.awaitDetachments(i + 1)
+		ctl := h.ctl("profile", "-e", instructions, "--format", "json", "--count", "2", measurement[0]).exits(0)
+		equal(t, "measured", measured(ctl.exact()), measurement[1])
+	}
+	h.awaitDetachments(3)
+	p.past("end").wait().exits(0)
+	h.report().clean()
+}
+
 // The fake CUPTI aborts if a graph is launched while it is being detached.
 func TestDetachingHoldsTheThreadThatLaunchesGraphs(t *testing.T) {
 	h := newHost(t)

@@ -44,7 +44,10 @@ static void apply(uint32_t replayed) {
   }
   bool on = pause == WW_UNPAUSED || pause == WW_REPLAYING;
   bool work = on && !batching;
-  bool keep = !on && pause != WW_MEASURING && ww_shared->control.may_detach && !stays_attached;
+  // A stopped job is measured without a change of its pause. Records would raise the counts, and CUPTI would then hold
+  // back all later buffers.
+  bool is_measured = pause == WW_MEASURING || ww_shared->control.request || !ww_measure_is_idle();
+  bool keep = !on && !is_measured && ww_shared->control.may_detach && !stays_attached;
   int change = on + work - calls_on - work_on;
   if (change > 0) {
     ww_tracing_switch(on, work, keep);

@@ -313,7 +313,7 @@ static void end_idle_batch(struct job *j) {
   }
 }
 
-static bool watching;
+static _Atomic bool watching;
 
 bool ww_measure_is_idle(void) { return !watching; }
 
