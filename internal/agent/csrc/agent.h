@@ -380,6 +380,7 @@ void ww_control_count(bool on); // starts or stops counting the launches before 
 void ww_control_update(void); // applies the collector's control block
 void ww_control_capture(bool on);
 void ww_control_peers(void); // the process is about to become able to make peer-to-peer copies
+void ww_control_serving_request(bool on);
 void ww_control_measuring(int change);
 void ww_control_replaying(int change, uint32_t correlation);
 void ww_control_batching(int change); // only API calls are traced during a batch

@@ -7,6 +7,7 @@ static bool begun, by_api, captured, calls_on, work_on, ever_on;
 // Whether GPU work has records during a pause, which a detachment needs, and whether the agent has given that up.
 static bool keeping, stays_attached;
 static bool counting; // whether launches are being counted ahead of a window
+static bool serving_request; // from a profile request until its profilers have closed
 static int measuring, replaying, batching;
 static uint32_t announced = WW_UNPAUSED;
 
@@ -46,7 +47,7 @@ static void apply(uint32_t replayed) {
   bool work = on && !batching;
   // A stopped job is measured without a change of its pause. Records would raise the counts, and CUPTI would then hold
   // back all later buffers.
-  bool is_measured = pause == WW_MEASURING || ww_shared->control.request || !ww_measure_is_idle();
+  bool is_measured = pause == WW_MEASURING || ww_shared->control.request || serving_request;
   bool keep = !on && !is_measured && ww_shared->control.may_detach && !stays_attached;
   int change = on + work - calls_on - work_on;
   if (change > 0) {
@@ -123,6 +124,13 @@ void ww_control_capture(bool on) {
 void ww_control_peers(void) {
   pthread_mutex_lock(&lock);
   ww_tracing_add_peers();
+  apply(0);
+  pthread_mutex_unlock(&lock);
+}
+
+void ww_control_serving_request(bool on) {
+  pthread_mutex_lock(&lock);
+  serving_request = on;
   apply(0);
   pthread_mutex_unlock(&lock);
 }

@@ -313,7 +313,7 @@ static void end_idle_batch(struct job *j) {
   }
 }
 
-static _Atomic bool watching;
+static bool watching;
 
 bool ww_measure_is_idle(void) { return !watching; }
 
@@ -325,7 +325,9 @@ void ww_measure_update(void) {
   if (wanted == watching || (!wanted && admitted)) return;
   for (int i = 0; i < WW_MAX_DEVICES; i++) jobs[i].captures = 0;
   watching = wanted;
+  if (wanted) ww_control_serving_request(true);
   ww_cupti_watch(WW_WATCH_MEASURED, LAUNCHES, wanted);
+  if (!wanted) ww_control_serving_request(false);
 }
 
 void ww_measure_range(bool open) {
