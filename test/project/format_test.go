@@ -7,7 +7,9 @@ import (
 	"hash/crc32"
 	"io/fs"
 	"os"
+	"path/filepath"
 	"reflect"
+	"strings"
 	"testing"
 
 	"github.com/wattwarp/wattwarp/internal/format/chunk"
@@ -44,11 +46,27 @@ func addRows[T recording.Row](t *testing.T, d digest, f *recording.File) {
 	}
 }
 
-// testdata has a real recording of each version, and what the release that wrote it read from it.
-// Neither is ever changed.
-func TestEveryFormatVersionStillOpensWhole(t *testing.T) {
+// releasedFiles returns the recordings in testdata, without their extension. vN.ww is from the first release with version N
+// of the format, and each vN-TOPIC.ww has what a later release added to that version.
+func releasedFiles(t *testing.T) (names []string) {
 	for version := 1; version <= chunk.Version; version++ {
-		name := fmt.Sprint("testdata/v", version)
+		first := fmt.Sprint("testdata/v", version)
+		later, err := filepath.Glob(first + "-*.ww")
+		if err != nil {
+			t.Fatal(err)
+		}
+		names = append(names, first)
+		for _, path := range later {
+			names = append(names, strings.TrimSuffix(path, ".ww"))
+		}
+	}
+	return names
+}
+
+// testdata has real recordings of each release, and what the release that wrote them read from them.
+// Neither is ever changed.
+func TestEveryReleasedRecordingStillOpensWhole(t *testing.T) {
+	for _, name := range releasedFiles(t) {
 		f, err := recording.Open(name + ".ww")
 		if err != nil {
 			t.Fatal(err)
@@ -62,7 +80,7 @@ func TestEveryFormatVersionStillOpensWhole(t *testing.T) {
 			addRows[recording.Loss], addRows[recording.Clock], addRows[recording.Power], addRows[recording.Energy],
 			addRows[recording.Status],
 			addRows[recording.Count], addRows[recording.Hole], addRows[recording.Hold], addRows[recording.Switch],
-			addRows[recording.Exact],
+			addRows[recording.Exact], addRows[recording.HostSample], addRows[recording.Allocation], addRows[recording.Stall],
 		} {
 			add(t, got, f)
 		}
