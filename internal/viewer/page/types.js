@@ -94,9 +94,9 @@
  * @typedef {Charged & {path: string | null, class: string | null}} Module
  * @typedef {{from_ns: number, until_ns: number, wall_ns: number, energy_j: number | null, warnings: string[], devices:
  *   Device[] | null, duty?: {traced_ns: number, whole_ns: number, slowdown: number} | null, graphs?: Graph[] | null,
- *   copies?: Copy[] | null,
- *   ranks?: Rank[] | null, straggler?: {rank: number | null, evidence: string} | null, counters: Counter[] |
- *   null, kernels: Kernel[] | null, ranges: Range[] | null, idle: (Cause & {total_ns: number, gaps: number})[] | null,
+ *   copies?: Copy[] | null, ranks?: Rank[] | null, straggler?: {rank: number | null, evidence: string} | null,
+ *   counters: Counter[] | null, kernels: Kernel[] | null, ranges: Range[] | null,
+ *   idle: (Cause & {total_ns: number, gaps: number})[] | null,
  *   longest_gaps: Gap[] | null, findings: Finding[] | null, lines?: Operator[], operators?: Operator[], modules?:
  *   Module[], steps?: Steps | null, rank_steps?: RankSteps | null, stalls?: StallProfile[] | null}} Report
  * @typedef {{energy: Report | null, report: Report | null, progress: number, error: string, kernels: number, ranges:
