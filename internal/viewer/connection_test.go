@@ -78,7 +78,9 @@ func TestTwoViewersWorkAtOnceAndOtherPortsGetNoToken(t *testing.T) {
 		return at == second.URL, "the redirect leads to " + at
 	})
 	p.shows("#content", "1 launch")
-	p.do(chromedp.Navigate(first.URL), chromedp.Reload())
+	p.do(chromedp.Navigate(first.URL))
+	p.shows("#content", "1,010 launches") // Chromium refuses a reload while it is still swapping the pages.
+	p.do(chromedp.Reload())
 	p.shows("#content", "1,010 launches")
 
 	neighbor := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
