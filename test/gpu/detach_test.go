@@ -61,18 +61,6 @@ func (j job) working(kernels int) (pids []int) {
 	return pids
 }
 
-// untimedBeforeTheEnd counts the launches without times, except for those that were queued when their process was killed.
-func (r *result) untimedBeforeTheEnd() (count int) {
-	f := r.open()
-	for w, err := range recording.Rows[recording.Work](f) {
-		must(r.t, err)
-		if w.Timing == recording.TimingInvalid && w.Start != f.Processes[f.Streams[w.Stream].Process].End {
-			count++
-		}
-	}
-	return count
-}
-
 // detachRepeatedly stops and starts a program up to so many times, and returns the number of detachments. Every program
 // exits at a CUDA error. regraph ends by itself and checks its result, and the others are ended here.
 func detachRepeatedly(t *testing.T, name string, times int, command []string) (detachments int64) {
@@ -111,7 +99,7 @@ func detachRepeatedly(t *testing.T, name string, times int, command []string) (d
 	for _, p := range r.Processes {
 		detachments += int64(p.Detachments)
 	}
-	equal(t, "lost records and untimed launches", fmt.Sprint(r.Lost.Records, r.untimedBeforeTheEnd()), "0 0")
+	equal(t, "lost records and untimed launches", fmt.Sprint(r.Lost.Records, r.Lost.UntimedLaunches), "0 0")
 	between(t, fmt.Sprint("detachments in ", cycles, " cycles"), detachments, int64(cycles*len(pids)/2), int64(cycles*len(pids)))
 	if name == "storm-graph" && testing.Short() { // Its delays are long on a GPU that many programs share.
 		checkGraphLaunches(t, r)
