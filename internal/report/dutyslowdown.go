@@ -59,10 +59,10 @@ type pace struct {
 	density
 }
 
-// density is an amount of kernels and copies, their time, and the time in which they were launched.
+// density describes ns of traced time: work is the number of kernels and copies in it, and workNs is their GPU time.
 type density struct{ work, workNs, ns float64 }
 
-// mostLost returns the largest share of that time which tracing can have taken.
+// mostLost returns the largest share of the traced time that can have been the overhead of tracing.
 func (d density) mostLost() float64 {
 	idle := 1 - d.workNs/d.ns
 	return min(max(mostTracingNs*d.work/d.ns, min(mostWithOperatorsNs*d.work/d.ns, idle)), 0.8)

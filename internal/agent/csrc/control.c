@@ -45,8 +45,8 @@ static void apply(uint32_t replayed) {
   }
   bool on = pause == WW_UNPAUSED || pause == WW_REPLAYING;
   bool work = on && !batching;
-  // A stopped job is measured without a change of its pause. Records would raise the counts, and CUPTI would then hold
-  // back all later buffers.
+  // A stopped job stays WW_STOPPED during ctl profile, so the pause alone does not show a measurement. Recording its kernels
+  // would raise the measured counts, and CUPTI would then hold back all later buffers.
   bool is_measured = pause == WW_MEASURING || ww_shared->control.request || serving_request;
   bool keep = !on && !is_measured && ww_shared->control.may_detach && !stays_attached;
   int change = on + work - calls_on - work_on;
