@@ -14,10 +14,11 @@ import (
 
 const (
 	// Tracing adds about tracingNs to a launch, so a program that is bound by launching does less in a window than outside.
-	// It adds at most mostTracingNs, or mostWithOperatorsNs in a framework that makes many other calls for each launch. The
-	// latter must show as idle time of the GPU.
+	// It adds at most mostTracingNs. In a framework that makes many other calls for each launch, it can add up to
+	// mostWithOperatorsNs, but no more than the time for which the GPU was idle.
 	tracingNs, mostTracingNs, mostWithOperatorsNs = 2200, 8000, 40_000
-	// If tracing can have taken less than this share of the time, the two rates differ mostly by chance.
+	// If mostTracingNs for each launch is less than this share of the time, launches are so rare that their rates before and
+	// during a window differ as much by chance as by tracing. No correction is made then.
 	negligibleLoss = 0.01
 	// noticeableSlowdown is the least slowdown that a report mentions.
 	noticeableSlowdown = 1.1
@@ -105,10 +106,10 @@ func (p *pace) slowdown(d density, detaches bool) Estimate {
 	if p == nil || p.traced.Count == 0 { // Launches were not counted.
 		return Estimate{Value: 1, Low: 1, High: 1 / (1 - min(tracingNs*d.work/d.ns, 0.6))}
 	}
-	limit := d.mostLost()
-	if limit < negligibleLoss {
+	if mostTracingNs*d.work/d.ns < negligibleLoss {
 		return exactly(1)
 	}
+	limit := d.mostLost()
 	counted := min(max(p.counted.Count/p.traced.Count, 1-min(limit, 0.5)), 1/(1-limit))
 	if !detaches { // Launches are then as fast between the windows as while they are counted.
 		return exactly(counted)

@@ -190,6 +190,9 @@ func TestDuty(t *testing.T) {
 	r := h.report().clean()
 	k, d := r.kernel("tick"), r.Devices[0]
 	between(t, "launches that were traced", k.Launches, 1, 999)
+	// Tracing hardly slows two launches in 2 ms, so the correction for its overhead must be under 1%.
+	between(t, "the scaled count, over the traced and its factor",
+		k.Scaled.Count.Value/float64(k.Launches)/(float64(r.Duty.WholeNs)/float64(r.Duty.TracedNs)), 0.99, 1.01)
 	between(t, "busy, idle and untraced", *d.BusyNs+*d.IdleNs+d.UntracedNs, r.WallNs, r.WallNs)
 	between(t, "untraced, with all the launches that were not", d.UntracedNs, (998-k.Launches)*1e6-r.Duty.Windows*2e6,
 		r.WallNs)
