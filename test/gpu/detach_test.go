@@ -6,6 +6,7 @@ import (
 	"flag"
 	"fmt"
 	"maps"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
@@ -62,8 +63,13 @@ func (j job) working(kernels int) (pids []int) {
 }
 
 // detachRepeatedly stops and starts a program up to so many times, and returns the number of detachments. Every program
-// exits at a CUDA error. regraph ends by itself and checks its result, and the others are ended here.
+// exits at a CUDA error. regraph and the NCCL job also check their results, and exit normally: killing a program that uses
+// several streams would leave its queued launches without times. The others are killed here.
 func detachRepeatedly(t *testing.T, name string, times int, command []string) (detachments int64) {
+	stopFile := filepath.Join(t.TempDir(), "stop")
+	if name == "nccl" {
+		command = append(command, stopFile)
+	}
 	j := startJob(t, out(t, "detach-"+name+".ww"), command, "--no-counters", "-q")
 	pids := j.working(20_000)
 	// The first cycles allocate what the later ones reuse.
@@ -85,7 +91,8 @@ func detachRepeatedly(t *testing.T, name string, times int, command []string) (d
 		between(t, "KiB gained in a cycle", (residentKiB(pids[len(pids)-1])-fromKiB)/float64(cycles-settled), -128, 128)
 	}
 	time.Sleep(300 * time.Millisecond)
-	if strings.HasPrefix(name, "regraph") {
+	if name == "nccl" || strings.HasPrefix(name, "regraph") {
+		must(t, os.WriteFile(stopFile, nil, 0o644))
 		contains(t, j.exits(0).output.String(), " right")
 	} else {
 		for _, pid := range pids {

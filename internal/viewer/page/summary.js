@@ -17,6 +17,8 @@ import { jumpTo, openTab } from "./view.js";
 
 const maxCauses = 5;
 const maxGaps = 3;
+// The least slowdown by tracing that is mentioned, as in the text report.
+const noticeableSlowdown = 1.1;
 
 /** @type {Record<string, string>} */
 const causeWords = {
@@ -208,7 +210,7 @@ export function summary() {
       remark(
         "Counts and times cover only the tracing windows of --duty, which are " +
           `${percent(report.duty.traced_ns / report.duty.whole_ns)} of the time. ` +
-          (report.duty.slowdown >= 1.1
+          (report.duty.slowdown >= noticeableSlowdown
             ? `Tracing made the program about ${report.duty.slowdown.toFixed(1)} times slower in them. `
             : "") +
           "wattwarp report has estimates for the whole time.",
