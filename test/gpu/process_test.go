@@ -48,6 +48,18 @@ func killTagged(tag string) {
 	}
 }
 
+// wattwarp has opened NVML by the time that it starts the command.
+func TestTheCommandInheritsNothingFromNVML(t *testing.T) {
+	command := []string{"bash", "-c", "ls /proc/self/fd; trap; ulimit -n; nproc"}
+	stdout := func(command []string) string {
+		output, err := boundedCommand(t, time.Minute, command).Output()
+		must(t, err)
+		return string(output)
+	}
+	equal(t, "file descriptors, ignored signals, the file limit and CPUs",
+		stdout(underWattwarp(out(t, "inherited.ww"), command)), stdout(command))
+}
+
 func TestATimeoutKillsDescendantsInOtherSessions(t *testing.T) {
 	cmd := boundedCommand(t, time.Second, []string{"sh", "-c", "(setsid sleep 60 & echo $!); sleep 60"})
 	output, _ := cmd.Output()

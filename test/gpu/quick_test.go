@@ -54,6 +54,7 @@ var sharedChecks = []quickCheck{
 	{TestLinesOfCompiledModels, 50},
 	{TestLinesOfTruth, 6},
 	{TestLinesOfChildGraphs, 6},
+	{TestTheCommandInheritsNothingFromNVML, 2},
 	{TestEveryKindOfAllocation, 5},
 	{TestFeatureNCCLClosesItsStartUpRanges, 35},
 	{TestCollectives, 45},

@@ -141,6 +141,20 @@ func TestEnergyCoversALongStartUp(t *testing.T) {
 	equal(t, "the main cause of idle time", r.Idle[0].Cause, "startup")
 }
 
+func TestTheEnergyCounterIsReadBeforeTheCommandStarts(t *testing.T) {
+	h := newHost(t)
+	h.trace("kernel k 1 1000 sync")
+	f := h.open()
+	equal(t, "the first reading precedes the run", rows[recording.Energy](h, f)[0].Time <= f.Run.Start, true)
+}
+
+func TestTheCommandStartsWhileNVMLHangs(t *testing.T) {
+	h := newHost(t)
+	h.injectFault("hanginit.0")
+	h.record(shell(`rm "$FAKE_STATE/hanginit.0" && $APP kernel k 3 1000 sync sleep 300`)).exits(0)
+	between(t, "watts", *h.report().launches("k", 3).Devices[0].MeanPowerW, 95, 105)
+}
+
 func TestWithoutNVMLTheTraceGoesOn(t *testing.T) {
 	r := newHost(t, "FAKE_NVML_BROKEN=1").trace("kernel k 3 1000 sync").launches("k", 3).
 		warns("no power readings", "driver is not loaded")

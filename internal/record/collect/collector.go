@@ -107,16 +107,21 @@ type Collector struct {
 	closed                          bool // A sampler that hung may still return after the recording is closed.
 }
 
-// Start starts to collect from the agents that connect to listener. The run
-// begins now.
+// Start starts to collect from the agents that connect to listener. The run begins once the energy counters have been
+// read.
 func Start(listener *net.UnixListener, out io.Writer, run recording.Run, opts Options) *Collector {
+	var sensors *sensors
+	if opts.Label == nil {
+		sensors = startSensors()
+	}
 	run.Start = clock.Now()
 	run.BufferBytes = ring.Fit(opts.BufferBytes)
 	c := newCollector(out, run, opts)
 	c.listener = listener
 	c.keeper, _ = out.(*flight.Keeper)
-	if opts.Label == nil {
-		c.sensors = startSensors(startInbox(c.locked))
+	if sensors != nil {
+		c.sensors = sensors
+		sensors.inbox = startInbox(c.locked)
 	}
 	if opts.Profile != nil {
 		c.request = c.newRequest(*opts.Profile)

@@ -12,9 +12,12 @@ import (
 	"github.com/wattwarp/wattwarp/recording"
 )
 
-// NVML can hang on a failing GPU. The end of a recording waits for it for at most sensorTimeout, and the start of
-// CUDA for at most gpuCountTimeout.
-const sensorTimeout, gpuCountTimeout = 5 * time.Second, 250 * time.Millisecond
+// NVML can hang on a failing GPU. These are the longest waits for it.
+const (
+	baselineTimeout = time.Second            // before the command starts
+	gpuCountTimeout = 250 * time.Millisecond // when a process starts CUDA
+	sensorTimeout   = 5 * time.Second        // at the end of a recording
+)
 
 // sensors runs a power sampler for each device in use, and waits for all samplers at the end.
 type sensors struct {
@@ -32,11 +35,10 @@ type sensors struct {
 	running sync.WaitGroup
 }
 
-// startSensors loads NVML while the program starts.
-func startSensors(in *inbox) *sensors {
-	s := &sensors{
-		inbox: in, loaded: make(chan struct{}), stop: make(chan struct{}), baseline: map[string]recording.Energy{},
-	}
+// startSensors loads NVML and waits for the baseline. If that takes too long, it continues in the background, and the
+// beginning of the run can have no energy.
+func startSensors() *sensors {
+	s := &sensors{loaded: make(chan struct{}), stop: make(chan struct{}), baseline: map[string]recording.Energy{}}
 	go func() {
 		defer close(s.loaded)
 		s.nvml, s.err = nvml.Load()
@@ -52,18 +54,22 @@ func startSensors(in *inbox) *sensors {
 			}
 		}
 	}()
+	s.loadsWithin(baselineTimeout)
 	return s
 }
 
-// oneGPU reports whether the host is known to have a single GPU.
-func (s *sensors) oneGPU() bool {
+// loadsWithin waits for the attempt to load NVML, and reports whether it ended in time.
+func (s *sensors) loadsWithin(timeout time.Duration) bool {
 	select {
 	case <-s.loaded:
-		return s.gpuCount == 1
-	case <-time.After(gpuCountTimeout):
+		return true
+	case <-time.After(timeout):
 		return false
 	}
 }
+
+// oneGPU reports whether the host is known to have a single GPU.
+func (s *sensors) oneGPU() bool { return s.loadsWithin(gpuCountTimeout) && s.gpuCount == 1 }
 
 // watch starts to sample the power of a device.
 func (s *sensors) watch(c *Collector, d *device) {

@@ -21,6 +21,7 @@
 //   lost.GPU     it has fallen off the bus, which also fails every search by UUID and every wait for events
 //   hang.GPU     a call for its temperature does not return
 //   xid.GPU      it has had Xid 79, and the first wait for events that sees it removes the file
+//   hanginit.0   its initialization does not return
 //   nodriver.0   the driver is not loaded. An NVML that saw that fails until it is initialized again
 #include "fake.h"
 
@@ -81,7 +82,10 @@ static int text(char *to, unsigned size, const char *from) {
   return snprintf(to, size, "%s", from) < (int)size ? 0 : INSUFFICIENT_SIZE;
 }
 
-int nvmlInit_v2(void) { return getenv("FAKE_NVML_BROKEN") || !gpu_count() || marked("nodriver", 0) ? NOT_LOADED : 0; }
+int nvmlInit_v2(void) {
+  while (marked("hanginit", 0)) usleep(20000);
+  return getenv("FAKE_NVML_BROKEN") || !gpu_count() || marked("nodriver", 0) ? NOT_LOADED : 0;
+}
 int nvmlShutdown(void) { return orphaned = false; }
 int nvmlSystemGetNVMLVersion(char *to, unsigned size) { return text(to, size, "13.580.0"); }
 int nvmlSystemGetDriverVersion(char *to, unsigned size) { return text(to, size, "580.0"); }
