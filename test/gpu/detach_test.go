@@ -27,6 +27,7 @@ type job struct {
 }
 
 func startJob(t testing.TB, file string, command []string, flags ...string) job {
+	_ = os.Remove(file) // An earlier run's recording would be taken for this job's until wattwarp has replaced it.
 	group := "WATTWARP_GROUP=" + t.TempDir()
 	return job{start(t, append([]string{"env", group}, underWattwarp(file, command, flags...)...)), file, group}
 }
@@ -121,7 +122,7 @@ func TestDetachingHarmsNothing(t *testing.T) {
 	if testing.Short() {
 		times, seconds = 20, "6"
 	}
-	regraph, graphs := bin("regraph", seconds, "1"), bin("storm", endless, "1", "graph")
+	regraph, graphs := bin("regraph", seconds, "1", "once"), bin("storm", endless, "1", "graph")
 	groups := []map[string][]string{{"regraph": regraph, "storm-graph": graphs}}
 	if !testing.Short() {
 		maps.Copy(groups[0], map[string][]string{
@@ -169,6 +170,20 @@ func TestUnsafeProgramsKeepCUPTIAttached(t *testing.T) {
 			equal(t, "detachments", reportOf(t, j.file).Processes[0].Detachments, 0)
 		})
 	}
+}
+
+// Detaching and attaching CUPTI can corrupt the heap of regraph, about once in several thousand cycles.
+func TestAProgramThatKeepsBuildingGraphsKeepsCUPTIAttached(t *testing.T) {
+	j := startJob(t, out(t, "attached-building.ww"), bin("regraph", "20", "1"), "--no-counters", "-q")
+	j.working(20_000)
+	for j.ctl("stop") == nil {
+		time.Sleep(300 * time.Millisecond)
+		_ = j.ctl("start") // The job may have ended.
+	}
+	said := j.exits(0).output.String()
+	contains(t, said, " right")
+	contains(t, said, "it keeps building graphs")
+	equal(t, "detachments", reportOf(t, j.file).Processes[0].Detachments, 0)
 }
 
 // The agent cannot see a call that began before it started to watch, so CUPTI is sometimes finalized during one.

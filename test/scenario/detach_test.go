@@ -102,6 +102,34 @@ func TestCUPTIStaysAttachedWhereDetachingIsUnsafe(t *testing.T) {
 	}
 }
 
+func TestCUPTIStaysAttachedToAProgramThatKeepsBuildingGraphs(t *testing.T) {
+	for name, build := range map[string]string{
+		"by capture": "capturing 1 kernel node 3 0 capturing 0 ", "node by node": "instantiate cudaGraphInstantiate_v12000 0 ",
+	} {
+		t.Run(name, func(t *testing.T) {
+			h := newHost(t)
+			// The builds are further apart than the least time that the agent waits after a build.
+			round := build + "repeat 30 graph node 3 1 1000 sync sleep 5 done "
+			p := h.startRecord(app(settle + "repeat 5 " + round + "done say at-a. until past-end " + round + "done")).reaches("a")
+			h.ctl("stop").exits(0)
+			h.eventually("the warning", func() bool { return strings.Contains(p.stderr.String(), "stays attached") })
+			p.past("end").wait().exits(0).says("it keeps building graphs")
+			equal(t, "detachments", h.report().Processes[0].Detachments, 0)
+		})
+	}
+}
+
+// A rival profiler can subscribe only while CUPTI is detached.
+func TestDetachingWaitsForTheEndOfACapture(t *testing.T) {
+	h := newHost(t)
+	p := h.startRecord(app(settle + "capturing 1" + at("a") + "repeat 60 kernel node 1 0 sleep 5 done rival capturing 0 " +
+		"until past-end sync sleep 5 done")).reaches("a")
+	h.ctl("stop").exits(0)
+	p.past("a")
+	h.awaitDetachments(1)
+	p.past("end").wait().exits(0).prints("rival=39")
+}
+
 func TestStreamsThatCannotWaitForEachOtherAllowDetaching(t *testing.T) {
 	for name, script := range map[string]string{
 		"they take turns":             "stream 1 kernel a 1 1000 sync stream 0 kernel b 1 1000 sync ",

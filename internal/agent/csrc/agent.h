@@ -191,6 +191,7 @@ enum ww_watcher {
   WW_WATCH_LAUNCHES = 128,
   WW_WATCH_GRAPH_LAUNCHES = 256,
   WW_WATCH_INSTANTIATIONS = 512,
+  WW_WATCH_BUILDS = 1024,
 };
 uint32_t ww_cupti_watchers(uint32_t domain, uint32_t function);
 // These three functions start or stop watching, and return true on success.
@@ -419,6 +420,12 @@ void ww_measure_exit(void);          // runs on the agent's thread
 // features.c: detecting CUDA features that CUPTI does not fully support.
 void ww_features_watch(void);
 void ww_features_note(const struct nv_api_call *call);
+
+// builds.c: watching the program build CUDA graphs.
+void ww_builds_watch(void);
+void ww_builds_note(const struct nv_api_call *call);
+uint64_t ww_builds_last_ns(void); // returns the time of the latest build, which is now during a capture
+bool ww_builds_are_recent(void);  // whether another build is too likely for CUPTI to be detached
 
 // gate.c: holding the program's threads at the exits of their CUDA calls. The callbacks use the first two functions, and
 // the agent's thread uses the rest.
