@@ -400,8 +400,11 @@ func TestANeighbourWidensIntervalsAsFarAsItWorked(t *testing.T) {
 		if counters {
 			sim.bursts(20*ms, 0)
 		}
-		k := sim.report().Kernels[0]
-		return k.EnergyJ.Margin(), k.Note
+		r := sim.report()
+		if calledIdle := strings.Contains(fmt.Sprint(r.Warnings), "no work"); calledIdle != (listed && counters && workNs == 0) {
+			t.Errorf("with counters %v, beside %d ms of work: %q", counters, workNs/ms, r.Warnings)
+		}
+		return r.Kernels[0].EnergyJ.Margin(), r.Kernels[0].Note
 	}
 	for _, counters := range []bool{true, false} {
 		alone, _ := margin(false, 0, counters)

@@ -218,6 +218,8 @@ type Facts struct {
 	Foreign bool
 	// NeighbourWorked means that another process was seen to work on the device at some time.
 	NeighbourWorked bool
+	// NeighbourIdled means that counters were sampled beside another process, and show no work by it.
+	NeighbourIdled bool
 	// WatchedFrom is the start of the first counter sample, if Sampled is true.
 	WatchedFrom int64
 	// PeakDRAMBytesPerSecond is 0 if it is not known.
@@ -236,6 +238,7 @@ func (m *Model) Facts(id recording.DeviceID) Facts {
 		Sampled:                slices.Contains(d.hasTerm, true),
 		Foreign:                d.unlisted,
 		NeighbourWorked:        d.worked(),
+		NeighbourIdled:         d.hasCounts() && !d.worked(),
 		WatchedFrom:            d.sampledFrom,
 		PeakDRAMBytesPerSecond: d.peakDRAM,
 		IdleWatts:              d.power.mean[base] * baseScaleAt(d.clocks.highest),

@@ -84,9 +84,12 @@ func (o observations) shareIn(w timeline.Window) float64 {
 	return 0
 }
 
+// hasCounts reports whether there is evidence from counters. Without it, only the power can show a neighbour's work.
+func (n *neighbours) hasCounts() bool { return len(n.inGaps)+len(n.inBursts) > 0 }
+
 // shareIn returns the share of a window in which a neighbour is seen to have worked.
 func (n *neighbours) shareIn(w timeline.Window) float64 {
-	if len(n.inGaps)+len(n.inBursts) > 0 {
+	if n.hasCounts() {
 		return max(n.inGaps.shareIn(w), n.inBursts.shareIn(w))
 	}
 	return max(n.inIdlePower.shareIn(w), n.inBusyPower.shareIn(w))

@@ -185,11 +185,21 @@ func (b *builder) describeCondition(d *Device, c *condition) {
 		}
 	}
 	longestFirst(d.Throttling, func(t Throttle) (int64, string) { return t.Ns, t.Reason })
-	if d.Shared && b.selection.Traced(d.id) && !b.model.Facts(d.id).NeighbourWorked {
-		b.warn("%s was shared with a process outside this recording, but neither its counters nor its power show any work by that process", d.Label)
-	} else if d.Shared {
-		b.warn("%s was shared with a process outside this recording: its counters and energy include that process's work, and kernels may have been slowed", d.Label)
+	if d.Shared {
+		b.warn("%s was shared with a process outside this recording%s", d.Label, b.effectOfNeighbour(d))
 	}
+}
+
+// effectOfNeighbour returns the end of the warning for a shared GPU.
+func (b *builder) effectOfNeighbour(d *Device) string {
+	switch {
+	case !b.selection.Traced(d.id) || b.model.Facts(d.id).NeighbourWorked:
+		return ": its counters and energy include that process's work, and kernels may have been slowed"
+	case b.model.Facts(d.id).NeighbourIdled:
+		return ", but its counters show no work by that process"
+	}
+	return ": no counters were sampled beside that process, so light or steady work by it cannot be seen. " +
+		"The energy includes any such work, and kernels may have been slowed"
 }
 
 // describeForeignWork must follow describeLosses, because lost records would also explain unknown work.
