@@ -63,22 +63,34 @@ func (j job) working(kernels int) (pids []int) {
 	return pids
 }
 
-// detachRepeatedly stops and starts a program up to so many times, and returns the number of detachments. Every program
-// exits at a CUDA error. regraph and the NCCL job also check their results, and exit normally: killing a program that uses
-// several streams would leave its queued launches without times. The others are killed here.
-func detachRepeatedly(t *testing.T, name string, times int, command []string) (detachments int64) {
+const endless = "2000000000"
+
+// regraphSeconds is long enough for regraph to outlast its cycles.
+func regraphSeconds() string { return fmt.Sprint(int(cycleTime.Seconds()) + 5) }
+
+func ncclJob() []string {
+	return []string{"python3", "-m", "torch.distributed.run", "--master-addr", "127.0.0.1", "--master-port", "29621",
+		"--nproc-per-node", "2", filepath.Join(*workloads, "ddp.py"), endless}
+}
+
+// The first cycles allocate what the later ones reuse, and a run of up to minLeakCycles is too short to measure the leak.
+const settledCycles, minLeakCycles = 10, 100
+
+// detachRepeatedly stops and starts a program up to so many times, and returns the number of detachments and the output.
+// Every program exits at a CUDA error. regraph and the NCCL job also check their results, and exit normally: killing a
+// program that uses several streams would leave its queued launches without times. The others are killed here.
+func detachRepeatedly(t *testing.T, name string, times int, command []string) (detachments int64, output string) {
 	stopFile := filepath.Join(t.TempDir(), "stop")
-	if name == "nccl" {
+	isNCCL := strings.HasPrefix(name, "nccl")
+	if isNCCL {
 		command = append(command, stopFile)
 	}
 	j := startJob(t, out(t, "detach-"+name+".ww"), command, "--no-counters", "-q")
 	pids := j.working(20_000)
-	// The first cycles allocate what the later ones reuse.
-	const settled = 10
 	var fromKiB float64
 	cycles := 0
 	for deadline := time.Now().Add(*cycleTime); cycles < times && time.Now().Before(deadline); cycles++ {
-		if cycles == settled {
+		if cycles == settledCycles {
 			fromKiB = residentKiB(pids[len(pids)-1])
 		}
 		for _, verb := range []string{"stop", "start"} {
@@ -88,11 +100,11 @@ func detachRepeatedly(t *testing.T, name string, times int, command []string) (d
 			}
 		}
 	}
-	if cycles > 10*settled && !t.Failed() {
-		between(t, "KiB gained in a cycle", (residentKiB(pids[len(pids)-1])-fromKiB)/float64(cycles-settled), -128, 128)
+	if cycles > minLeakCycles && !t.Failed() {
+		between(t, "KiB gained in a cycle", (residentKiB(pids[len(pids)-1])-fromKiB)/float64(cycles-settledCycles), -128, 128)
 	}
 	time.Sleep(300 * time.Millisecond)
-	if name == "nccl" || strings.HasPrefix(name, "regraph") {
+	if isNCCL || strings.HasPrefix(name, "regraph") {
 		must(t, os.WriteFile(stopFile, nil, 0o644))
 		contains(t, j.exits(0).output.String(), " right")
 	} else {
@@ -112,13 +124,12 @@ func detachRepeatedly(t *testing.T, name string, times int, command []string) (d
 	if name == "storm-graph" && testing.Short() { // Its delays are long on a GPU that many programs share.
 		checkGraphLaunches(t, r)
 	}
-	return detachments
+	return detachments, j.output.String()
 }
 
 // The programs of each group share the GPU. A process is detached at most 512 times, so some programs run twice.
 func TestDetachingHarmsNothing(t *testing.T) {
-	const endless = "2000000000"
-	times, seconds := 500, fmt.Sprint(int(cycleTime.Seconds())+5)
+	times, seconds := 500, regraphSeconds()
 	if testing.Short() {
 		times, seconds = 20, "6"
 	}
@@ -131,8 +142,7 @@ func TestDetachingHarmsNothing(t *testing.T) {
 		})
 		groups = append(groups, map[string][]string{
 			"train": gpt("train", endless), "storm-again": bin("storm", endless), "storm-graph-again": graphs,
-			"nccl": {"python3", "-m", "torch.distributed.run", "--master-addr", "127.0.0.1", "--master-port", "29621",
-				"--nproc-per-node", "2", filepath.Join(*workloads, "ddp.py"), endless},
+			"nccl": ncclJob(),
 		})
 	}
 	var all atomic.Int64
@@ -142,13 +152,38 @@ func TestDetachingHarmsNothing(t *testing.T) {
 				t.Run(name, func(t *testing.T) {
 					t.Parallel()
 					defer recoverPanic(t)
-					all.Add(detachRepeatedly(t, name, times, command))
+					detachments, _ := detachRepeatedly(t, name, times, command)
+					all.Add(detachments)
 				})
 			}
 		})
 	}
 	if !testing.Short() {
 		between(t, "detachments in all", all.Load(), 5000, 1e6)
+	}
+}
+
+// A write to freed memory can happen in every cycle, and still take thousands of cycles to crash a program.
+func TestDetachingWritesToNoFreedMemory(t *testing.T) {
+	for name, command := range map[string][]string{
+		"regraph":     bin("regraph", regraphSeconds(), "1", "once"),
+		"storm":       bin("storm", endless),
+		"storm-graph": bin("storm", endless, "1", "graph"),
+		"train":       gpt("train", endless),
+		"serve":       gpt("serve", endless),
+		"nccl":        ncclJob(),
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			defer recoverPanic(t)
+			// The quarantine grows, so the run must be too short for the check of the leak.
+			_, output := detachRepeatedly(t, name+"-heap", minLeakCycles,
+				append([]string{"env", "LD_PRELOAD=" + bin("heapcheck.so")[0]}, command...))
+			contains(t, output, "heapcheck: freed=")
+			if strings.Contains(output, "heapcheck: fault") {
+				t.Errorf("FAILED:\n%s", output)
+			}
+		})
 	}
 }
 
