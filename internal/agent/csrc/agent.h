@@ -193,6 +193,8 @@ enum ww_watcher {
   WW_WATCH_INSTANTIATIONS = 512,
   WW_WATCH_BUILDS = 1024,
 };
+#define WW_CAPTURE_FUNCTIONS "cuStreamBeginCapture\ncuStreamEndCapture\ncudaStreamBeginCapture\ncudaStreamEndCapture\n"
+#define WW_INSTANTIATE_FUNCTIONS "cuGraphInstantiate\ncudaGraphInstantiate\n"
 uint32_t ww_cupti_watchers(uint32_t domain, uint32_t function);
 // These three functions start or stop watching, and return true on success.
 bool ww_cupti_watch_except(enum ww_watcher watcher, const char *prefixes, const char *exceptions, bool on);

@@ -114,7 +114,7 @@ int ww_start_tracing(uint32_t flags, const char *prefixes, char *why) {
   if (flags & WW_TRACE_CAPTURE_API) ww_cupti_watch(WW_WATCH_PROFILER, "cuProfilerStart\ncuProfilerStop\n", true);
   ww_features_watch();
   ww_graphs_setup(ww_origins_setup(at_once), flags & WW_TRACE_COUNT);
-  ww_builds_watch();
+  if (ww_shared->control.may_detach) ww_builds_watch();
   if (flags & WW_TRACE_COUNT) ww_launches_watch(true);
   if (!ww_shared->detachments) ww_memory_setup();
   if (flags & WW_TRACE_STALLS) ww_stalls_setup();

@@ -1,22 +1,20 @@
 // Watching the program build CUDA graphs, to decide when CUPTI may be detached.
 //
-// Detaching CUPTI and attaching it again can corrupt the heap of a program that is building graphs. The agent cannot see a
-// build while CUPTI is detached, so it judges by the builds that it has seen: the longer they have gone on, the longer the
-// program must go without one.
+// A program that kept building graphs had its heap corrupted while CUPTI was being detached and attached again. The cause is
+// not known, so this is a precaution. The agent cannot see a build while CUPTI is detached, so it judges by the builds that
+// it has seen: the longer they have gone on, the longer the program must go without a build.
 #include "agent.h"
 
 // The time without a build must be twice the time from the first build to the last, within these limits.
 #define MIN_QUIET_NS (100 * WW_MS)
 #define MAX_QUIET_NS (30000 * WW_MS)
 
-#define CAPTURE "cuStreamBeginCapture\ncudaStreamBeginCapture\ncuStreamEndCapture\ncudaStreamEndCapture\n"
-#define INSTANTIATE "cuGraphInstantiate\ncudaGraphInstantiate\n"
-#define UPDATE "cuGraphExecUpdate\ncudaGraphExecUpdate\n"
+#define BUILD_FUNCTIONS WW_CAPTURE_FUNCTIONS WW_INSTANTIATE_FUNCTIONS "cuGraphExecUpdate\ncudaGraphExecUpdate\n"
 
 static _Atomic uint64_t first_ns, last_ns;
 static _Atomic bool is_capturing;
 
-void ww_builds_watch(void) { ww_cupti_watch(WW_WATCH_BUILDS, CAPTURE INSTANTIATE UPDATE, true); }
+void ww_builds_watch(void) { ww_cupti_watch(WW_WATCH_BUILDS, BUILD_FUNCTIONS, true); }
 
 void ww_builds_note(const struct nv_api_call *call) {
   uint64_t now = ww_now();
