@@ -30,7 +30,7 @@ static struct slot {
 } small[1 << 20], medium[1 << 14], large[1 << 8];
 
 // The quarantine has a ring for each class of sizes, so that a burst of small blocks does not evict the large ones. It
-// holds at most 2 GiB, and larger blocks are not checked.
+// holds at most 2 GiB. Blocks of over 2 MiB are not checked.
 static struct ring {
   size_t max_bytes;
   struct slot *slots;

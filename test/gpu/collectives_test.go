@@ -24,10 +24,7 @@ func TestCollectives(t *testing.T) {
 	var files []string
 	var runs []*run
 	for i, job := range jobs {
-		command := []string{
-			"python3", "-m", "torch.distributed.run", "--master-addr", "127.0.0.1", "--master-port", fmt.Sprint(29601 + i),
-			"--nproc-per-node", fmt.Sprint(job.ranks), script, job.mode, lock,
-		}
+		command := torchrun(29601+i, job.ranks, filepath.Base(script), job.mode, lock)
 		files = append(files, out(t, fmt.Sprintf("collectives-%s-%d.ww", job.mode, job.ranks)))
 		runs = append(runs, startWithin(t, 2*time.Minute, underWattwarp(files[i], command, "-q", "--no-counters")))
 	}

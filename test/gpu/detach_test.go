@@ -68,10 +68,7 @@ const endless = "2000000000"
 // regraphSeconds is long enough for regraph to outlast its cycles.
 func regraphSeconds() string { return fmt.Sprint(int(cycleTime.Seconds()) + 5) }
 
-func ncclJob() []string {
-	return []string{"python3", "-m", "torch.distributed.run", "--master-addr", "127.0.0.1", "--master-port", "29621",
-		"--nproc-per-node", "2", filepath.Join(*workloads, "ddp.py"), endless}
-}
+func ncclJob() []string { return torchrun(29621, 2, "ddp.py", endless) }
 
 // The first cycles allocate what the later ones reuse, and a run of up to minLeakCycles is too short to measure the leak.
 const settledCycles, minLeakCycles = 10, 100
@@ -170,6 +167,7 @@ func TestDetachingWritesToNoFreedMemory(t *testing.T) {
 		"storm":       bin("storm", endless),
 		"storm-graph": bin("storm", endless, "1", "graph"),
 		"train":       gpt("train", endless),
+		"decode":      gpt("decode", endless),
 		"serve":       gpt("serve", endless),
 		"nccl":        ncclJob(),
 	} {

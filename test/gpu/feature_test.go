@@ -64,8 +64,7 @@ func (r *result) hiddenNs() (ns int64) {
 func TestFeatureNCCLClosesItsStartUpRanges(t *testing.T) {
 	defer recoverPanic(t)
 	file := out(t, "ddp.ww")
-	job := strings.Fields("python3 -m torch.distributed.run --master-addr 127.0.0.1 --master-port 29517 --nproc-per-node 2")
-	job = append(job, filepath.Join(*workloads, "ddp.py"), "10")
+	job := torchrun(29517, 2, "ddp.py", "10")
 	startWithin(t, 2*time.Minute, underWattwarp(file, job, "-q", "--no-counters")).exits(0)
 	r := reportOf(t, file)
 	t.Log(r.Warnings)

@@ -25,20 +25,17 @@ const (
 
 // framework returns the command for one of frameworks.py's workloads.
 func framework(t *testing.T, name string) []string {
-	command := []string{"python3"}
 	if name == "ranks" {
-		// This is torchrun. With --standalone it would need the host's name to resolve.
-		command = append(command, "-m", "torch.distributed.run", "--nproc-per-node", "2", "--master-addr", "127.0.0.1",
-			"--master-port", freePort(t))
+		return torchrun(freePort(t), 2, "frameworks.py", name, fmt.Sprint(frameworkSteps))
 	}
-	return append(command, filepath.Join(*workloads, "frameworks.py"), name, fmt.Sprint(frameworkSteps))
+	return []string{"python3", filepath.Join(*workloads, "frameworks.py"), name, fmt.Sprint(frameworkSteps)}
 }
 
-func freePort(t *testing.T) string {
+func freePort(t *testing.T) int {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	must(t, err)
 	must(t, listener.Close())
-	return fmt.Sprint(listener.Addr().(*net.TCPAddr).Port)
+	return listener.Addr().(*net.TCPAddr).Port
 }
 
 // floorCounts reads a FLOOR_LOG.

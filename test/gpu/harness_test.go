@@ -45,6 +45,15 @@ func gpt(args ...string) []string {
 	return append([]string{"python3", filepath.Join(*workloads, "gpt.py")}, args...)
 }
 
+// torchrun returns the command for a script in workloads. It takes a port, because --standalone would need the host's name
+// to resolve.
+func torchrun(port, ranks int, script string, args ...string) []string {
+	return append([]string{
+		"python3", "-m", "torch.distributed.run", "--master-addr", "127.0.0.1", "--master-port", strconv.Itoa(port),
+		"--nproc-per-node", strconv.Itoa(ranks), filepath.Join(*workloads, script),
+	}, args...)
+}
+
 // out returns the path of an output file that is kept after the run.
 func out(t testing.TB, name string) string {
 	folder := filepath.Join(*binFolder, "out")
