@@ -63,6 +63,17 @@ func (j job) working(kernels int) (pids []int) {
 	return pids
 }
 
+// detachUntilExit stops and starts a program that checks its own results, until it exits.
+func (j job) detachUntilExit(traced time.Duration) (detachments int64, output string) {
+	j.working(20_000)
+	for j.ctl("stop") == nil && j.ctl("start") == nil {
+		time.Sleep(traced)
+	}
+	output = j.exits(0).output.String()
+	contains(j.t, output, " right")
+	return int64(reportOf(j.t, j.file).Processes[0].Detachments), output
+}
+
 const endless = "2000000000"
 
 // regraphSeconds is long enough for regraph to outlast its cycles.
@@ -130,7 +141,7 @@ func TestDetachingHarmsNothing(t *testing.T) {
 	if testing.Short() {
 		times, seconds = 20, "6"
 	}
-	regraph, graphs := bin("regraph", seconds, "1", "once"), bin("storm", endless, "1", "graph")
+	regraph, graphs := bin("regraph", seconds, "1"), bin("storm", endless, "1", "graph")
 	groups := []map[string][]string{{"regraph": regraph, "storm-graph": graphs}}
 	if !testing.Short() {
 		maps.Copy(groups[0], map[string][]string{
@@ -160,10 +171,21 @@ func TestDetachingHarmsNothing(t *testing.T) {
 	}
 }
 
+func withHeapCheck(command []string) []string {
+	return append([]string{"env", "LD_PRELOAD=" + bin("heapcheck.so")[0]}, command...)
+}
+
+func checkHeap(t *testing.T, output string) {
+	contains(t, output, "heapcheck: freed=")
+	if strings.Contains(output, "heapcheck: fault") {
+		t.Errorf("FAILED:\n%s", output)
+	}
+}
+
 // A write to freed memory can happen in every cycle, and still take thousands of cycles to crash a program.
 func TestDetachingWritesToNoFreedMemory(t *testing.T) {
 	for name, command := range map[string][]string{
-		"regraph":     bin("regraph", regraphSeconds(), "1", "once"),
+		"regraph":     bin("regraph", regraphSeconds(), "1"),
 		"storm":       bin("storm", endless),
 		"storm-graph": bin("storm", endless, "1", "graph"),
 		"train":       gpt("train", endless),
@@ -175,12 +197,23 @@ func TestDetachingWritesToNoFreedMemory(t *testing.T) {
 			t.Parallel()
 			defer recoverPanic(t)
 			// The quarantine grows, so the run must be too short for the check of the leak.
-			_, output := detachRepeatedly(t, name+"-heap", minLeakCycles,
-				append([]string{"env", "LD_PRELOAD=" + bin("heapcheck.so")[0]}, command...))
-			contains(t, output, "heapcheck: freed=")
-			if strings.Contains(output, "heapcheck: fault") {
-				t.Errorf("FAILED:\n%s", output)
-			}
+			_, output := detachRepeatedly(t, name+"-heap", minLeakCycles, withHeapCheck(command))
+			checkHeap(t, output)
+		})
+	}
+}
+
+// Unless attaching waits for the held thread and for a graph launch that began earlier, replay crashes within about 100 cycles.
+func TestDetachingOnABusyHostHarmsNothing(t *testing.T) {
+	for i, otherThreads := range []string{"0", "0", "0", "32", "32", "32"} {
+		t.Run(fmt.Sprint(otherThreads, "-other-threads"), func(t *testing.T) {
+			t.Parallel()
+			defer recoverPanic(t)
+			command := withHeapCheck(bin("replay", "30", otherThreads))
+			j := startJob(t, out(t, fmt.Sprint("replay-", i, ".ww")), command, "--no-counters", "-q")
+			detachments, output := j.detachUntilExit(0)
+			checkHeap(t, output)
+			between(t, "detachments", detachments, 50, 1e6)
 		})
 	}
 }
@@ -205,31 +238,13 @@ func TestUnsafeProgramsKeepCUPTIAttached(t *testing.T) {
 	}
 }
 
-// Detaching and attaching CUPTI can corrupt the heap of regraph, about once in several thousand cycles.
-func TestAProgramThatKeepsBuildingGraphsKeepsCUPTIAttached(t *testing.T) {
-	j := startJob(t, out(t, "attached-building.ww"), bin("regraph", "20", "1"), "--no-counters", "-q")
-	j.working(20_000)
-	for j.ctl("stop") == nil {
-		time.Sleep(300 * time.Millisecond)
-		_ = j.ctl("start") // The job may have ended.
-	}
-	said := j.exits(0).output.String()
-	contains(t, said, " right")
-	contains(t, said, "it keeps building graphs")
-	equal(t, "detachments", reportOf(t, j.file).Processes[0].Detachments, 0)
-}
-
 // The agent cannot see a call that began before it started to watch, so CUPTI is sometimes finalized during one.
 func TestDetachingDuringLongCallsHarmsNothing(t *testing.T) {
 	var detachments int64
 	for i := range 3 { // A process can end up staying attached.
 		j := startJob(t, out(t, fmt.Sprint("pinning-", i, ".ww")), bin("pinning", "15"), "--no-counters", "-q")
-		j.working(20_000)
-		for j.ctl("stop") == nil && j.ctl("start") == nil {
-			time.Sleep(20 * time.Millisecond)
-		}
-		contains(t, j.exits(0).output.String(), " right")
-		detachments += int64(reportOf(t, j.file).Processes[0].Detachments)
+		count, _ := j.detachUntilExit(20 * time.Millisecond)
+		detachments += count
 	}
 	between(t, "detachments", detachments, 50, 1e6)
 }

@@ -61,7 +61,6 @@ var sharedChecks = []quickCheck{
 	{TestCaptureAPI, 20},
 	{TestCaptureRange, 5},
 	{TestStorm, 15},
-	{TestAProgramThatKeepsBuildingGraphsKeepsCUPTIAttached, 25},
 	{TestCopiesFromBeyondTheContext, 10},
 	{TestFeatureCooperativeKernel, 6},
 }

@@ -76,6 +76,37 @@ func TestDetachingHoldsTheThreadThatLaunchesGraphs(t *testing.T) {
 	h.report().clean()
 }
 
+// The fake CUPTI aborts if tracing starts again while a call from before the attachment is still under way.
+func TestAttachingWaitsForCallsThatBeganEarlier(t *testing.T) {
+	for name, setting := range map[string]string{
+		"a graph launch":                 "FAKE_GRAPH_LAUNCH_US=10000",
+		"a held thread":                  "FAKE_PREEMPTED_MS=700",
+		"a thread that outlasts a retry": "FAKE_PREEMPTED_MS=1800",
+	} {
+		t.Run(name, func(t *testing.T) {
+			h := newHost(t, setting)
+			p := h.startRecord(app(settle + "say at-a. until past-end graph node 5 1 1000 done say unharmed")).reaches("a")
+			for i := range 2 {
+				h.ctl("stop").exits(0)
+				h.awaitDetachments(i + 1)
+				h.ctl("start").exits(0)
+				h.eventuallyInFile("tracing", func(f *recording.File) bool { return starts(f) > i })
+			}
+			p.past("end").wait().exits(0).prints("unharmed")
+		})
+	}
+}
+
+// starts returns the number of times that tracing has been switched on after a pause.
+func starts(f *recording.File) (count int) {
+	for s := range recording.Rows[recording.Switch](f) {
+		if s.Pause == recording.PauseNone {
+			count++
+		}
+	}
+	return count
+}
+
 func TestCUPTIStaysAttachedWhereDetachingIsUnsafe(t *testing.T) {
 	for reason, script := range map[string]string{
 		"its GPU never ran out of work":        "kernel persistent 1 30000000000",
@@ -100,34 +131,6 @@ func TestCUPTIStaysAttachedWhereDetachingIsUnsafe(t *testing.T) {
 			equal(t, "detachments", h.report().Processes[0].Detachments, 0)
 		})
 	}
-}
-
-func TestCUPTIStaysAttachedToAProgramThatKeepsBuildingGraphs(t *testing.T) {
-	for name, build := range map[string]string{
-		"by capture": "capturing 1 kernel node 3 0 capturing 0 ", "node by node": "instantiate cudaGraphInstantiate_v12000 0 ",
-	} {
-		t.Run(name, func(t *testing.T) {
-			h := newHost(t)
-			// The builds are further apart than the least time that the agent waits after a build.
-			round := build + "repeat 30 graph node 3 1 1000 sync sleep 5 done "
-			p := h.startRecord(app(settle + "repeat 5 " + round + "done say at-a. until past-end " + round + "done")).reaches("a")
-			h.ctl("stop").exits(0)
-			h.eventually("the warning", func() bool { return strings.Contains(p.stderr.String(), "stays attached") })
-			p.past("end").wait().exits(0).says("it keeps building graphs")
-			equal(t, "detachments", h.report().Processes[0].Detachments, 0)
-		})
-	}
-}
-
-// A rival profiler can subscribe only while CUPTI is detached.
-func TestDetachingWaitsForTheEndOfACapture(t *testing.T) {
-	h := newHost(t)
-	p := h.startRecord(app(settle + "capturing 1" + at("a") + "repeat 60 kernel node 1 0 sleep 5 done rival capturing 0 " +
-		"until past-end sync sleep 5 done")).reaches("a")
-	h.ctl("stop").exits(0)
-	p.past("a")
-	h.awaitDetachments(1)
-	p.past("end").wait().exits(0).prints("rival=39")
 }
 
 func TestStreamsThatCannotWaitForEachOtherAllowDetaching(t *testing.T) {

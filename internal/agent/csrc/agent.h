@@ -114,6 +114,7 @@ struct ww_exit {
 extern struct ww_exit ww_exit;
 // Returns once *word differs from was, or at the deadline.
 void ww_futex_wait(_Atomic uint32_t *word, uint32_t was, uint64_t deadline);
+void ww_sleep(uint64_t ns); // for less than a second
 void ww_futex_wake(_Atomic uint32_t *word);   // wakes every waiter
 void ww_futex_signal(_Atomic uint32_t *word); // increments *word and wakes every waiter
 // These two functions each register a handler, which will run before the exit handlers registered so far.
@@ -191,10 +192,7 @@ enum ww_watcher {
   WW_WATCH_LAUNCHES = 128,
   WW_WATCH_GRAPH_LAUNCHES = 256,
   WW_WATCH_INSTANTIATIONS = 512,
-  WW_WATCH_BUILDS = 1024,
 };
-#define WW_CAPTURE_FUNCTIONS "cuStreamBeginCapture\ncuStreamEndCapture\ncudaStreamBeginCapture\ncudaStreamEndCapture\n"
-#define WW_INSTANTIATE_FUNCTIONS "cuGraphInstantiate\ncudaGraphInstantiate\n"
 uint32_t ww_cupti_watchers(uint32_t domain, uint32_t function);
 // These three functions start or stop watching, and return true on success.
 bool ww_cupti_watch_except(enum ww_watcher watcher, const char *prefixes, const char *exceptions, bool on);
@@ -423,29 +421,26 @@ void ww_measure_exit(void);          // runs on the agent's thread
 void ww_features_watch(void);
 void ww_features_note(const struct nv_api_call *call);
 
-// builds.c: watching the program build CUDA graphs.
-void ww_builds_watch(void);
-void ww_builds_note(const struct nv_api_call *call);
-uint64_t ww_builds_last_ns(void); // returns the time of the latest build, which is now during a capture
-bool ww_builds_are_recent(void);  // whether another build is too likely for CUPTI to be detached
-
 // gate.c: holding the program's threads at the exits of their CUDA calls. The callbacks use the first two functions, and
 // the agent's thread uses the rest.
-void ww_gate_note_graph_launch(void);
+void ww_gate_note_graph_launch(const struct nv_api_call *call);
 void ww_gate_pass(uint32_t domain, uint32_t function, const struct nv_api_call *call); // no CUPTI call may follow this
 void ww_gate_note_attachment(void);
+void ww_gate_await_unseen_launch(void); // must come between a late subscription and tracing
 void ww_gate_exempt_thread(void);
 bool ww_gate_has_graph_threads(void); // whether several threads have launched graphs
 bool ww_gate_watch(void); // enables a callback for every function, and returns false if it had done so already
 void ww_gate_arm(void);   // from now on, a thread that ends a call is held. The first one wakes the agent's thread
 void ww_gate_await_thread(uint64_t deadline);
 bool ww_gate_is_holding(void);
+bool ww_gate_has_calls(void); // whether a thread has entered a call and has not been seen to leave it
 bool ww_gate_is_open(void); // a thread opens the gate by itself when it has been held for too long
 enum ww_obstacle ww_gate_obstacle(void);
 bool ww_gate_commit(void); // returns false if the gate has opened. Otherwise it stays closed until ww_gate_remove
 uint32_t ww_gate_correlation(void); // returns the highest correlation ID since ww_gate_watch
 void ww_gate_open(void);
 void ww_gate_remove(void);
+bool ww_gate_await_release(void); // returns false if a held thread has still not gone on, so that CUPTI must not be attached
 
 // detach.c: detaching CUPTI.
 bool ww_detach_update(void); // makes an attempt if one is due, and returns whether CUPTI has been detached

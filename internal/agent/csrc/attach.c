@@ -12,8 +12,7 @@ static void on_call(uint32_t domain, uint32_t id, const struct nv_api_call *call
     call = &shifted;
   }
   if (watchers & (WW_WATCH_LAUNCHES | WW_WATCH_GRAPH_LAUNCHES)) ww_launches_note(call);
-  if (watchers & WW_WATCH_GRAPH_LAUNCHES && call->site == NV_API_ENTER) ww_gate_note_graph_launch();
-  if (watchers & WW_WATCH_BUILDS) ww_builds_note(call);
+  if (watchers & WW_WATCH_GRAPH_LAUNCHES) ww_gate_note_graph_launch(call);
   if (ww_connected()) {
     if (watchers & WW_WATCH_STACKS) ww_origins_note(domain, call);
     if (watchers & WW_WATCH_MEMORY) ww_memory_note(domain, id, call);
@@ -114,7 +113,6 @@ int ww_start_tracing(uint32_t flags, const char *prefixes, char *why) {
   if (flags & WW_TRACE_CAPTURE_API) ww_cupti_watch(WW_WATCH_PROFILER, "cuProfilerStart\ncuProfilerStop\n", true);
   ww_features_watch();
   ww_graphs_setup(ww_origins_setup(at_once), flags & WW_TRACE_COUNT);
-  if (ww_shared->control.may_detach) ww_builds_watch();
   if (flags & WW_TRACE_COUNT) ww_launches_watch(true);
   if (!ww_shared->detachments) ww_memory_setup();
   if (flags & WW_TRACE_STALLS) ww_stalls_setup();

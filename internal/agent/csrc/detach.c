@@ -10,42 +10,30 @@
 #define FIRST_THREAD_NS (100 * WW_MS)
 // How long the other threads get to arrive once the GPU is idle.
 #define ARRIVAL_NS (20 * WW_MS)
+// The time for a thread that began a call after the others were held to get out of its entry's callback, even on a busy host.
+#define LATE_CALL_NS (50 * WW_MS)
 // The wait before the second attempt. It doubles with each attempt.
 #define RETRY_NS (200 * WW_MS)
 enum { MAX_ATTEMPTS = 7 };
-// How long a program may go on building graphs before CUPTI stays attached. --duty begins during a program's start-up, in
-// which a server can capture graphs for minutes.
-#define STOPPED_BUILDING_NS (5000 * WW_MS)
-#define DUTY_BUILDING_NS (300000 * WW_MS)
 // Correlation IDs start again from 1. This exceeds the calls that can start after the last thread has been held.
 enum { CORRELATION_MARGIN = 4096 };
 
 static int attempts;
 static bool armed;
 static uint64_t next_attempt_ns;
-// The time since which graph builds have postponed a detachment, or 0.
-static uint64_t postponed_ns;
-
-static void sleep_ns(uint64_t ns) { nanosleep(&(struct timespec){.tv_nsec = (long)ns}, NULL); }
 
 static bool is_starting_up(void) { return !ww_shared->detachments && !ww_streams_are_settled(); }
-
-static bool keeps_building_graphs(void) {
-  uint64_t limit_ns = ww_shared->control.pause == WW_STOPPED ? STOPPED_BUILDING_NS : DUTY_BUILDING_NS;
-  return postponed_ns && ww_builds_last_ns() > postponed_ns + limit_ns;
-}
 
 // Returns an obstacle that no further attempt can overcome, if there is one.
 static enum ww_obstacle lasting_obstacle(void) {
   if (ww_gate_has_graph_threads()) return WW_GRAPH_THREADS;
-  if (keeps_building_graphs()) return WW_GRAPH_BUILDS;
   return ww_streams_overtook() ? WW_OVERTAKING : WW_NO_OBSTACLE;
 }
 
 // Returns WW_NO_OBSTACLE once the GPU is idle and the threads are committed to waiting.
 static enum ww_obstacle await_quiet(void) {
   enum ww_obstacle obstacle = WW_RUNNING_WORK;
-  for (uint64_t busy_ns = ww_now(); ww_gate_is_holding() && ww_now() - busy_ns < ARRIVAL_NS; sleep_ns(WW_MS / 5)) {
+  for (uint64_t busy_ns = ww_now(); ww_gate_is_holding() && ww_now() - busy_ns < ARRIVAL_NS; ww_sleep(WW_MS / 5)) {
     // The threads are examined before the buffers too, so that none of them has launched anything in between.
     obstacle = ww_gate_obstacle();
     if (!ww_buffers_drain()) {
@@ -54,7 +42,6 @@ static enum ww_obstacle await_quiet(void) {
     } else if (lasting_obstacle()) {
       return lasting_obstacle();
     } else if (!obstacle && !(obstacle = ww_gate_obstacle())) {
-      if (ww_builds_are_recent()) return WW_GRAPH_BUILDS;
       return ww_gate_commit() ? WW_NO_OBSTACLE : WW_RUNNING_WORK;
     }
   }
@@ -66,7 +53,8 @@ static void finalize(void) {
   ww_tracing_end();
   // A thread that starts a call from here on finds nothing left to do in CUPTI, and is out again before it frees anything.
   ww_cupti.Unsubscribe(ww_cupti.subscriber);
-  sleep_ns(WW_MS);
+  ww_sleep(WW_MS);
+  if (ww_gate_has_calls()) ww_sleep(LATE_CALL_NS);
   ww_flush(true);
   ww_cupti_finalize(ww_gate_correlation() + CORRELATION_MARGIN);
   ww_spans_forget();
@@ -88,10 +76,8 @@ void ww_detach_cancel(void) {
 }
 
 bool ww_detach_update(void) {
-  bool is_wanted = ww_control_can_detach() && ww_measure_is_idle() && !ww_buffers_taken_over() && !ww_cupti.detached;
-  if (!ww_builds_are_recent()) postponed_ns = 0;
-  else if (is_wanted && !postponed_ns) postponed_ns = ww_now();
-  if (!is_wanted || ((is_starting_up() || postponed_ns) && !lasting_obstacle())) {
+  if (!ww_control_can_detach() || !ww_measure_is_idle() || ww_buffers_taken_over() || ww_cupti.detached ||
+      (is_starting_up() && !lasting_obstacle())) {
     ww_detach_cancel();
     return false;
   }
@@ -101,7 +87,7 @@ bool ww_detach_update(void) {
     return false;
   }
   if (!armed && ww_now() >= next_attempt_ns) {
-    if (ww_gate_watch()) sleep_ns(SETTLE_NS);
+    if (ww_gate_watch()) ww_sleep(SETTLE_NS);
     ww_gate_arm();
     armed = true;
     ww_gate_await_thread(ww_now() + FIRST_THREAD_NS);

@@ -126,7 +126,7 @@ void ww_context_changed(uint32_t ordinal, uint32_t context, bool destroyed) {
   if (ordinal >= WW_MAX_DEVICES || !announce(ordinal, context, destroyed) || destroyed) return;
   uint64_t start = ww_now();
   while (!ww_shared->ready[ordinal] && ww_now() - start < WW_STARTUP_TIMEOUT_NS && ww_collector_alive())
-    nanosleep(&(struct timespec){.tv_nsec = WW_MS}, NULL);
+    ww_sleep(WW_MS);
   ww_report_wait(start);
 }
 

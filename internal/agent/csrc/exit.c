@@ -16,6 +16,8 @@ void ww_futex_wait(_Atomic uint32_t *word, uint32_t was, uint64_t deadline) {
   }
 }
 
+void ww_sleep(uint64_t ns) { nanosleep(&(struct timespec){.tv_nsec = (long)ns}, NULL); }
+
 void ww_futex_wake(_Atomic uint32_t *word) { syscall(SYS_futex, word, FUTEX_WAKE, INT32_MAX, NULL, NULL, 0); }
 
 void ww_futex_signal(_Atomic uint32_t *word) {

@@ -12,10 +12,15 @@
 #define MAX_FINALIZE_NS (5000 * WW_MS)
 // The thread that launches graphs must be held for this long after its last graph launch.
 #define GRAPH_THREAD_NS (10000 * WW_MS)
+// How long an attachment waits for the held threads to go on, before it is left for a later attempt.
+#define MAX_RELEASE_NS (1000 * WW_MS)
+// The time for a graph launch that began before an attachment to end. On a busy host, they took up to 11 ms.
+#define UNSEEN_LAUNCH_NS (100 * WW_MS)
 
 enum { UNWATCHED, OPEN, ARMED, HOLDING, COMMITTED };
 static _Atomic uint32_t state, attachment;
 static _Atomic int inside;
+static _Atomic uint32_t held_threads;
 static _Atomic uint32_t last_correlation;
 
 static struct {
@@ -23,6 +28,9 @@ static struct {
   _Atomic uint64_t launched_ns;
   _Atomic bool held, has_rival;
 } graph_thread;
+
+static uint64_t attached_ns;
+static _Atomic uint32_t has_ended_graph_launch; // in this attachment
 
 static __thread struct {
   bool exempt;
@@ -33,7 +41,11 @@ static __thread struct {
 
 void ww_gate_exempt_thread(void) { self.exempt = true; }
 
-void ww_gate_note_graph_launch(void) {
+void ww_gate_note_graph_launch(const struct nv_api_call *call) {
+  if (call->site != NV_API_ENTER) {
+    if (!has_ended_graph_launch) ww_futex_signal(&has_ended_graph_launch);
+    return;
+  }
   uint32_t first = 0;
   if (graph_thread.tid != ww_tid() && !atomic_compare_exchange_strong(&graph_thread.tid, &first, ww_tid()))
     graph_thread.has_rival = true;
@@ -41,8 +53,14 @@ void ww_gate_note_graph_launch(void) {
 }
 
 void ww_gate_note_attachment(void) {
-  if (graph_thread.launched_ns) graph_thread.launched_ns = ww_now(); // Its launches were invisible until now.
+  attached_ns = ww_now();
+  has_ended_graph_launch = 0;
+  if (graph_thread.launched_ns) graph_thread.launched_ns = attached_ns; // Its launches were invisible until now.
 }
+
+// If tracing starts during a graph launch that began before cuptiSubscribe, the program gets a fatal CUDA error after the
+// next detachment. Such a launch has no callbacks, so the only sign that it is over is the end of a later one.
+void ww_gate_await_unseen_launch(void) { ww_futex_wait(&has_ended_graph_launch, 0, attached_ns + UNSEEN_LAUNCH_NS); }
 
 bool ww_gate_has_graph_threads(void) { return graph_thread.has_rival; }
 
@@ -53,6 +71,7 @@ static bool change_state(uint32_t from, uint32_t to) {
 }
 
 static void hold(void) {
+  held_threads++;
   bool launches_graphs = graph_thread.tid == ww_tid();
   if (launches_graphs) graph_thread.held = true;
   if (change_state(ARMED, HOLDING)) ww_futex_signal(&ww_shared->control.sequence);
@@ -60,6 +79,7 @@ static void hold(void) {
   change_state(HOLDING, OPEN);
   ww_futex_wait(&state, COMMITTED, ww_now() + MAX_FINALIZE_NS);
   if (launches_graphs) graph_thread.held = false;
+  held_threads--;
 }
 
 static void note_correlation(uint32_t correlation) {
@@ -109,6 +129,8 @@ bool ww_gate_is_open(void) { return state <= OPEN; }
 
 bool ww_gate_is_holding(void) { return state == HOLDING; }
 
+bool ww_gate_has_calls(void) { return inside; }
+
 enum ww_obstacle ww_gate_obstacle(void) {
   uint64_t launched_ns = graph_thread.launched_ns;
   if (launched_ns && launched_ns + GRAPH_THREAD_NS > ww_now() && !graph_thread.held) return WW_GRAPH_THREAD_AWAY;
@@ -124,3 +146,11 @@ void ww_gate_open(void) {
 }
 
 void ww_gate_remove(void) { change_state(COMMITTED, UNWATCHED); }
+
+// A released thread may wait long for a CPU, and is in a callback of the finalized CUPTI until then. If it returns from that
+// after tracing has started again, CUPTI uses freed memory. This polls, because a thread that woke the agent's could lose its
+// CPU to it, just before returning.
+bool ww_gate_await_release(void) {
+  for (uint64_t deadline = ww_now() + MAX_RELEASE_NS; held_threads && ww_now() < deadline;) ww_sleep(WW_MS);
+  return !held_threads;
+}

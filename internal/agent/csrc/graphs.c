@@ -9,11 +9,12 @@ static _Atomic bool has_duty, has_conditional_nodes;
 
 void ww_graphs_setup(bool stacks, bool duty) {
   has_duty = duty;
-  ww_cupti_watch(WW_WATCH_CAPTURES, WW_CAPTURE_FUNCTIONS, true);
+  ww_cupti_watch(WW_WATCH_CAPTURES,
+                 "cuStreamBeginCapture\ncuStreamEndCapture\ncudaStreamBeginCapture\ncudaStreamEndCapture\n", true);
   if (!stacks || !ww_cupti.GetGraphNodeId) return;
   ww_cupti.EnableCallback(1, ww_cupti.subscriber, NV_DOMAIN_RESOURCE, NV_NODE_CREATED);
   ww_cupti.EnableCallback(1, ww_cupti.subscriber, NV_DOMAIN_RESOURCE, NV_NODE_CLONED);
-  ww_cupti_watch(WW_WATCH_INSTANTIATIONS, WW_INSTANTIATE_FUNCTIONS, true);
+  ww_cupti_watch(WW_WATCH_INSTANTIATIONS, "cuGraphInstantiate\ncudaGraphInstantiate\n", true);
 }
 
 uint64_t ww_graphs_captures(void) { return captures; }

@@ -19,6 +19,7 @@ static void attach_late(uint32_t sequence_seen) {
   uint32_t pause = control->pause;
   bool resting = pause == WW_STOPPED || pause == WW_OFF_DUTY;
   if ((stage == DETACHED && resting && !control->request) || sequence_seen == tried) return;
+  if (stage == DETACHED && !ww_gate_await_release()) return;
   tried = sequence_seen;
   char why[WW_WHY_BYTES] = "";
   int error = 0;
@@ -29,6 +30,7 @@ static void attach_late(uint32_t sequence_seen) {
     if (!error) ww_flush_at_exit(); // CUPTI may have registered exit handlers, which must run after the agent's.
   }
   if (!error && pause != WW_ATTACHING && pause != WW_COUNTING) {
+    if (control->may_detach) ww_gate_await_unseen_launch();
     error = ww_start_tracing(settings->value, settings->text, why);
     stage = error ? DETACHED : TRACING;
   }

@@ -333,7 +333,6 @@ enum ww_obstacle {
   WW_LONG_CALL = 3,
   WW_OVERTAKING = 4, // a kernel may have been waiting for a later launch
   WW_GRAPH_THREADS = 5,
-  WW_GRAPH_BUILDS = 6,
 };
 
 struct ww_problem {

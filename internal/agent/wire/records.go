@@ -229,7 +229,6 @@ const (
 	LongCall        = 3
 	Overtaking      = 4
 	GraphThreads    = 5
-	GraphBuilds     = 6
 )
 
 // Problem is a condition that the collector explains to the user.

@@ -32,7 +32,6 @@ type detaching struct {
 var obstacles = map[int32]string{
 	wire.RunningWork:     "its GPU never ran out of work within 250 ms",
 	wire.GraphThreads:    "several of its threads launch graphs, and detaching could crash it",
-	wire.GraphBuilds:     "it keeps building graphs, and detaching could crash it",
 	wire.GraphThreadAway: "the thread that launches its graphs was always busy elsewhere",
 	wire.LongCall:        "one of its threads was always inside a CUDA call",
 	wire.Overtaking:      "it runs work on several streams at once, and attaching again would hang it if a kernel waits for a later launch",

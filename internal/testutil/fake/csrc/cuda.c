@@ -1,7 +1,8 @@
 // The fake driver. Work takes the time that it is told to, on the real clock.
 //
-//   FAKE_DRIVER=N        the CUDA version that it supports
-//   FAKE_DRIVER_ERROR=N  cuInit fails with that code
+//   FAKE_DRIVER=N           the CUDA version that it supports
+//   FAKE_DRIVER_ERROR=N     cuInit fails with that code
+//   FAKE_GRAPH_LAUNCH_US=N  a graph launch takes so long to submit its work
 #include "legacy.h"
 
 enum { NOT_INITIALIZED = 3, NO_DEVICE = 100, INVALID_DEVICE = 101, STREAMS = 16, LAUNCH_LATENCY_NS = 1000 };
@@ -356,6 +357,9 @@ void fake_launch(const char *name, int64_t ns, uint32_t blocks) {
 void fake_launch_graph(uint32_t graph, const char *name, uint32_t nodes, int64_t ns) {
   struct call c = enter("cudaGraphLaunch_v10000");
   call_back("cuGraphLaunch", 0, c, NULL, &(struct nv_graph_launch){0});
+  static _Atomic long delay_us = -1;
+  if (delay_us < 0) delay_us = setting("FAKE_GRAPH_LAUNCH_US", 0);
+  if (delay_us) usleep((useconds_t)delay_us);
   struct fake_work whole = schedule(c, (struct fake_work){.kind = NV_KIND_GRAPH, .graph = graph, .ns = ns * nodes});
   for (uint32_t i = 0; hooks && i < nodes; i++) {
     struct fake_work node = whole;

@@ -11,6 +11,8 @@
 // - Enabling anything after a fatal error crashes.
 // - cuptiSubscribe and cuptiFinalize wait for the GPU. Correlation IDs start again after cuptiFinalize, which leaks memory.
 // - The program crashes if a graph is launched during cuptiFinalize, or if a thread is then in an entry's callback.
+// - It also crashes if a callback returns while a later attachment is tracing, and at cuptiFinalize if a graph launch that
+//   began before cuptiSubscribe was traced.
 //
 // It also has the faults in NVIDIA's release notes. Graphs that are launched from the device give no records, nor do
 // conditional nodes before 12.8 and driver 565. Tracing a cooperative kernel under MPS before 13.0 or Hopper ends the
@@ -25,7 +27,10 @@
 //   FAKE_CUPTI_STUCK=N     every call after the correlation ID N gets the ID N
 //   FAKE_CUPTI_HOST_NODE=1 every graph starts on the host
 //   FAKE_CUPTI_BROKEN=N    the version that this names fails to subscribe
+//   FAKE_PREEMPTED_MS=N    the thread that is held during cuptiFinalize does not run for so long
 #include "profiler.h"
+
+#include <signal.h>
 
 enum { NO_MORE = 12, INVALID_KIND = 21 };
 
@@ -220,7 +225,10 @@ static uint32_t number_of(const char *name) {
 static atomic_int callback_count, kernel_enablings, one_by_one, calls_went_off;
 static __thread bool in_runtime;
 static atomic_bool all_callbacks[2], finalizing;
-static atomic_int in_entry_callback;
+static atomic_int in_entry_callback, subscriptions, finalizations;
+static __thread int subscriptions_at_entry;
+static atomic_bool has_broken_graph;
+static _Atomic pid_t in_exit_callback; // the latest thread to start one
 static _Atomic uint32_t latest_correlation, forgotten_correlations;
 
 static void on_driver(const struct nv_api_call *call) {
@@ -234,9 +242,12 @@ static void on_driver(const struct nv_api_call *call) {
   if (!callbacks[function] && !all_callbacks[is_runtime(function)]) return;
   struct nv_api_call renumbered = *call;
   if (call->correlation) renumbered.correlation -= forgotten_correlations;
+  int finalizations_before = finalizations;
   in_entry_callback += call->site == NV_API_ENTER;
+  if (all_callbacks[0] && call->site != NV_API_ENTER) in_exit_callback = (pid_t)syscall(SYS_gettid);
   callback(NULL, is_runtime(function) ? NV_DOMAIN_RUNTIME : NV_DOMAIN_DRIVER, function, &renumbered);
   in_entry_callback -= call->site == NV_API_ENTER;
+  if (finalizations != finalizations_before && kinds[NV_KIND_KERNEL]) abort();
 }
 
 static uint32_t as_reported(uint32_t correlation) {
@@ -250,6 +261,7 @@ static void *on_enter(const char *name, uint32_t correlation) {
   uint32_t function = number_of(name);
   uint32_t kind = (in_runtime = is_runtime(function)) ? NV_KIND_RUNTIME : NV_KIND_DRIVER;
   latest_correlation = correlation;
+  subscriptions_at_entry = subscriptions;
   if (!kinds[kind] && !(calls[function] && one_by_one)) return NULL;
   struct nv_call *call = malloc(sizeof *call);
   uint32_t tid = system_threads ? (uint32_t)syscall(SYS_gettid) : (uint32_t)pthread_self();
@@ -339,6 +351,7 @@ static bool is_zeroed(const struct fake_work *w) {
 
 static void on_work(const struct fake_work *w) {
   if (w->node && finalizing) abort();
+  if (w->node && kinds[NV_KIND_KERNEL] && subscriptions_at_entry != subscriptions) has_broken_graph = true;
   bool replayed = profile_work(w, kinds[NV_KIND_KERNEL]);
   sample_work(w);
   if (w->node && !kinds[NV_KIND_KERNEL]) overwrite(w);
@@ -478,6 +491,7 @@ int cuptiSubscribe(void **handle, nv_callback callback, void *user) {
   if (subscriber) return NV_MULTIPLE_SUBSCRIBERS; // and leaves no last error
   fake_drain_devices();
   if (!finalized && forgotten_correlations) forgotten_correlations = latest_correlation;
+  subscriptions++;
   subscriber = callback;
   fake_set_hooks(&hooks);
   *handle = &subscriber;
@@ -502,10 +516,25 @@ int cuptiUnsubscribe(void *handle) {
   return fail(INVALID_PARAMETER);
 }
 
+static useconds_t preempted_us;
+
+static void stay_preempted(int unused) {
+  (void)unused;
+  usleep(preempted_us);
+}
+
+static void preempt_held_thread(void) {
+  preempted_us = (useconds_t)setting("FAKE_PREEMPTED_MS", 0) * 1000;
+  if (!preempted_us || !in_exit_callback) return;
+  signal(SIGUSR2, stay_preempted);
+  syscall(SYS_tgkill, getpid(), in_exit_callback, SIGUSR2);
+}
+
 int cuptiFinalize(void) {
   static void *volatile leaked;
   finalizing = true;
-  if (in_entry_callback) abort();
+  if (in_entry_callback || has_broken_graph) abort();
+  preempt_held_thread();
   fake_drain_devices();
   deliver(true, false);
   if (getenv("FAKE_FINALIZE_MARK")) close(open(getenv("FAKE_FINALIZE_MARK"), O_CREAT | O_WRONLY, 0600));
@@ -518,6 +547,7 @@ int cuptiFinalize(void) {
   callback_count = kernel_enablings = one_by_one = calls_went_off = 0;
   forgotten_correlations = latest_correlation;
   leaked = memcpy(memset(malloc(76 << 10), 1, 76 << 10), &(void *){leaked}, sizeof leaked);
+  finalizations++;
   finalizing = false;
   return 0;
 }
