@@ -61,8 +61,8 @@ int main(int argc, char **argv) {
   while (Clock::now() < end) {
     CHECK(cudaGraphLaunch(graphs[launches++ % kGraphs], s));
     if (launches % 256 == 0) CHECK(cudaStreamSynchronize(s));
-    for (auto next = Clock::now() + std::chrono::microseconds(300); Clock::now() < next;) {
-    }
+    int device; // Frameworks make such short calls between their launches.
+    for (auto next = Clock::now() + std::chrono::microseconds(300); Clock::now() < next;) CHECK(cudaGetDevice(&device));
   }
   done = true;
   for (auto &thread : others) thread.join();

@@ -150,7 +150,7 @@ func TestDetachingHarmsNothing(t *testing.T) {
 		})
 		groups = append(groups, map[string][]string{
 			"train": gpt("train", endless), "storm-again": bin("storm", endless), "storm-graph-again": graphs,
-			"nccl": ncclJob(),
+			"nccl": ncclJob(), "regraph-e": regraph, "regraph-f": regraph,
 		})
 	}
 	var all atomic.Int64

@@ -97,6 +97,20 @@ func TestAttachingWaitsForCallsThatBeganEarlier(t *testing.T) {
 	}
 }
 
+func TestThreadsAreParkedWhileCUPTIsSettingsChange(t *testing.T) {
+	for _, flags := range [][]string{nil, {"--paused"}, {"--stay-attached"}} {
+		t.Run(fmt.Sprint(flags), func(t *testing.T) {
+			h := newHost(t, "FAKE_SLOW_SWITCH_US=2000")
+			p := h.startRecord(app(settle+"say at-a. until past-end kernel k 10 0 sync done say unharmed"), flags...).reaches("a")
+			for range 3 {
+				h.ctl("stop").exits(0)
+				h.ctl("start").exits(0)
+			}
+			p.past("end").wait().exits(0).prints("unharmed")
+		})
+	}
+}
+
 // starts returns the number of times that tracing has been switched on after a pause.
 func starts(f *recording.File) (count int) {
 	for s := range recording.Rows[recording.Switch](f) {

@@ -199,6 +199,14 @@ bool ww_cupti_watch_except(enum ww_watcher watcher, const char *prefixes, const 
 bool ww_cupti_watch(enum ww_watcher watcher, const char *prefixes, bool on);
 bool ww_cupti_watch_one(enum ww_watcher watcher, uint32_t domain, uint32_t function, bool on);
 
+// park.c: parking the program's threads while CUPTI's settings change. Begin and end may nest. They do nothing on a thread
+// that has not called ww_park_allow.
+void ww_park_allow(void);
+void ww_park_begin(void);
+void ww_park_end(void);
+void ww_park_pass(const struct nv_api_call *call);
+bool ww_park_has_threads(void); // whether a parked thread has not gone on yet
+
 // clock.c: CUPTI's clock. Every function but ww_clock_put may call CUPTI, so its caller must not hold a lane's lock.
 void ww_clock_setup(bool default_clock);
 struct ww_clock ww_clock_pair(void);

@@ -24,6 +24,7 @@ static void on_call(uint32_t domain, uint32_t id, const struct nv_api_call *call
   if (watchers & WW_WATCH_PROFILER && call->site == NV_API_ENTER)
     ww_control_capture(!strcmp(call->function, "cuProfilerStart"));
   if (watchers & WW_WATCH_MEASURED) ww_measure_launch(call);
+  ww_park_pass(call);
   ww_gate_pass(domain, id, call);
 }
 
@@ -63,6 +64,10 @@ static int explain(int error, const char *step, char *why) {
   return error;
 }
 
+static bool watches_graph_launches(uint32_t flags) {
+  return flags & (WW_TRACE_COUNT | WW_TRACE_LATE) || ww_shared->control.may_detach;
+}
+
 int ww_subscribe(uint32_t flags, char *why) {
   // Subscribing comes first, because it is the only step that detects another tool. Every later step would silently
   // overwrite that tool's settings.
@@ -73,9 +78,9 @@ int ww_subscribe(uint32_t flags, char *why) {
   if (error) return error == NV_MULTIPLE_SUBSCRIBERS ? error : explain(error, "cuptiSubscribe", why);
   ww_cupti.detached = false;
   ww_gate_note_attachment();
-  if (flags & WW_TRACE_COUNT) ww_launches_watch(false);
-  if (flags & WW_TRACE_COUNT || ww_shared->control.may_detach)
-    ww_cupti_watch(WW_WATCH_GRAPH_LAUNCHES, "cuGraphLaunch\ncudaGraphLaunch\n", true);
+  // No thread can be parked before it has a callback, so as few functions as possible get one here.
+  if (flags & (WW_TRACE_COUNT | WW_TRACE_LATE)) ww_launches_watch(false);
+  if (watches_graph_launches(flags)) ww_cupti_watch(WW_WATCH_GRAPH_LAUNCHES, "cuGraphLaunch\n", true);
   return 0;
 }
 
@@ -114,6 +119,7 @@ int ww_start_tracing(uint32_t flags, const char *prefixes, char *why) {
   ww_features_watch();
   ww_graphs_setup(ww_origins_setup(at_once), flags & WW_TRACE_COUNT);
   if (flags & WW_TRACE_COUNT) ww_launches_watch(true);
+  if (watches_graph_launches(flags)) ww_cupti_watch(WW_WATCH_GRAPH_LAUNCHES, "cudaGraphLaunch\n", true);
   if (!ww_shared->detachments) ww_memory_setup();
   if (flags & WW_TRACE_STALLS) ww_stalls_setup();
   ww_control_begin(flags & WW_TRACE_CAPTURE_API, at_once);

@@ -115,9 +115,11 @@ bool ww_gate_watch(void) {
   attachment++;
   inside = 0;
   last_correlation = 0;
+  ww_park_begin();
   ww_cupti.EnableDomain(1, ww_cupti.subscriber, NV_DOMAIN_RUNTIME);
   ww_cupti.EnableDomain(1, ww_cupti.subscriber, NV_DOMAIN_DRIVER);
   state = OPEN;
+  ww_park_end();
   return true;
 }
 
@@ -134,7 +136,7 @@ bool ww_gate_has_calls(void) { return inside; }
 enum ww_obstacle ww_gate_obstacle(void) {
   uint64_t launched_ns = graph_thread.launched_ns;
   if (launched_ns && launched_ns + GRAPH_THREAD_NS > ww_now() && !graph_thread.held) return WW_GRAPH_THREAD_AWAY;
-  return inside ? WW_LONG_CALL : WW_NO_OBSTACLE;
+  return inside || ww_park_has_threads() ? WW_LONG_CALL : WW_NO_OBSTACLE;
 }
 
 bool ww_gate_commit(void) { return change_state(HOLDING, COMMITTED); }

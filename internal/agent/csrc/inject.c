@@ -31,7 +31,9 @@ static void attach_late(uint32_t sequence_seen) {
   }
   if (!error && pause != WW_ATTACHING && pause != WW_COUNTING) {
     if (control->may_detach) ww_gate_await_unseen_launch();
+    ww_park_begin();
     error = ww_start_tracing(settings->value, settings->text, why);
+    ww_park_end();
     stage = error ? DETACHED : TRACING;
   }
   if (error) ww_report(WW_REFUSED, error, why);
@@ -52,6 +54,7 @@ static void apply_control_block(uint32_t sequence_seen) {
 static void *collect(void *unused) {
   struct ww_control *control = &ww_shared->control;
   ww_gate_exempt_thread();
+  ww_park_allow();
   for (bool last = false; !last && ww_collector_alive();) {
     uint32_t sequence_seen = control->sequence;
     apply_control_block(sequence_seen);

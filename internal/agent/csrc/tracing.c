@@ -68,17 +68,21 @@ void ww_tracing_switch(bool calls, bool work, bool keep) {
     no_peers = false;
     ww_origins_watch_runtime_launches();
   }
-  if (calls) ww_span_edge(true, false);
   // Before 13.3, CUPTI leaks memory for a graph's copy and memset nodes while it traces kernels without them.
   // So kernels go on last and off first, and where kernels have to stay on, copies and memsets do too.
   bool on = work || keep || (trace_flags & WW_TRACE_KEEP_KERNELS && enabled[NV_KIND_KERNEL]);
+  bool peers = on && !no_peers;
+  bool changes = on != enabled[NV_KIND_KERNEL] || peers != enabled[NV_KIND_PEER_COPY];
+  if (changes) ww_park_begin();
+  if (calls) ww_span_edge(true, false);
   if (!on) report_if_error(switch_kind(NV_KIND_KERNEL, false), "kernel tracing cannot be paused");
   report_if_error(switch_kind(NV_KIND_MEMCPY, on), "copies cannot be traced");
-  switch_peer_copies(on && !no_peers);
+  switch_peer_copies(peers);
   report_if_error(switch_kind(NV_KIND_MEMSET, on), "memsets cannot be traced");
   if (on) report_if_error(switch_kind(NV_KIND_KERNEL, true), "kernels cannot be traced");
   report_if_error(switch_kind(NV_KIND_OVERHEAD, work), "overhead cannot be traced");
   if (!calls) ww_span_edge(false, false);
+  if (changes) ww_park_end();
 }
 
 void ww_tracing_end(void) {

@@ -28,6 +28,8 @@
 //   FAKE_CUPTI_HOST_NODE=1 every graph starts on the host
 //   FAKE_CUPTI_BROKEN=N    the version that this names fails to subscribe
 //   FAKE_PREEMPTED_MS=N    the thread that is held during cuptiFinalize does not run for so long
+//   FAKE_SLOW_SWITCH_US=N  switching records or a domain's callbacks takes so long, and the program crashes if it goes on
+//                          making calls meanwhile
 #include "profiler.h"
 
 #include <signal.h>
@@ -552,6 +554,15 @@ int cuptiFinalize(void) {
   return 0;
 }
 
+// The calls that are allowed are those of a thread on its way to its next callback.
+static void race_with_calls(void) {
+  useconds_t us = (useconds_t)setting("FAKE_SLOW_SWITCH_US", 0);
+  if (!us) return;
+  uint32_t before = latest_correlation;
+  usleep(us);
+  if (latest_correlation - before > 2) abort();
+}
+
 int cuptiEnableCallback(uint32_t on, void *handle, uint32_t domain, uint32_t id) {
   if (handle && id < FUNCTIONS && domain == (is_runtime(id) ? NV_DOMAIN_RUNTIME : NV_DOMAIN_DRIVER)) {
     atomic_fetch_add(&callback_count, (int)on - atomic_exchange(&callbacks[id], on));
@@ -564,6 +575,7 @@ int cuptiEnableCallback(uint32_t on, void *handle, uint32_t domain, uint32_t id)
   return fail(INVALID_PARAMETER);
 }
 int cuptiEnableDomain(uint32_t on, void *handle, uint32_t domain) {
+  race_with_calls();
   if (domain == NV_DOMAIN_DRIVER || domain == NV_DOMAIN_RUNTIME) all_callbacks[domain == NV_DOMAIN_RUNTIME] = on;
   return on && handle && domain && VERSION >= 21 ? 0 : fail(INVALID_PARAMETER);
 }
@@ -571,6 +583,7 @@ int cuptiEnableDomain(uint32_t on, void *handle, uint32_t domain) {
 // Any thread may launch a graph with copy or memset nodes at any moment after the first context.
 static int switch_kind(uint32_t kind, bool on) {
   if (!record_size(kind)) return fail(INVALID_KIND);
+  if (kind != NV_KIND_OVERHEAD) race_with_calls();
   set(&kinds[kind], on);
   bool leaks = kinds[NV_KIND_KERNEL] && !(kinds[NV_KIND_MEMCPY] && kinds[NV_KIND_MEMSET]);
   if (leaks && VERSION < 130300 && fake_has_context()) leave_mark("leak", 0, 0);
