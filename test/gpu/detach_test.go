@@ -135,7 +135,8 @@ func detachRepeatedly(t *testing.T, name string, times int, command []string) (d
 	return detachments, j.output.String()
 }
 
-// The programs of each group share the GPU. A process is detached at most 512 times, so some programs run twice.
+// The programs of each group share the GPU. A process is detached at most 512 times, so some programs run more than once.
+// NCCL's group is small, because its ranks wait for each other's time slices and must be idle within 250 ms to be detached.
 func TestDetachingHarmsNothing(t *testing.T) {
 	times, seconds := 500, regraphSeconds()
 	if testing.Short() {
@@ -150,8 +151,8 @@ func TestDetachingHarmsNothing(t *testing.T) {
 		})
 		groups = append(groups, map[string][]string{
 			"train": gpt("train", endless), "storm-again": bin("storm", endless), "storm-graph-again": graphs,
-			"nccl": ncclJob(), "regraph-e": regraph, "regraph-f": regraph,
-		})
+			"nccl": ncclJob(),
+		}, map[string][]string{"regraph-e": regraph, "regraph-f": regraph})
 	}
 	var all atomic.Int64
 	for i, programs := range groups {
