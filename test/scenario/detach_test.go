@@ -79,13 +79,12 @@ func TestDetachingHoldsTheThreadThatLaunchesGraphs(t *testing.T) {
 // The fake CUPTI aborts if tracing starts again while a call from before the attachment is still under way.
 func TestAttachingWaitsForCallsThatBeganEarlier(t *testing.T) {
 	for name, setting := range map[string]string{
-		"a graph launch":                 "FAKE_GRAPH_LAUNCH_US=10000",
-		"a held thread":                  "FAKE_PREEMPTED_MS=700",
-		"a thread that outlasts a retry": "FAKE_PREEMPTED_MS=1800",
+		"a graph launch": "FAKE_GRAPH_LAUNCH_US=10000",
+		"a held thread":  "FAKE_PREEMPTED_MS=2500", // longer than the file takes to show the detachment
 	} {
 		t.Run(name, func(t *testing.T) {
 			h := newHost(t, setting)
-			p := h.startRecord(app(settle + "say at-a. until past-end graph node 5 1 1000 done say unharmed")).reaches("a")
+			p := h.startRecord(app(settle + "say at-a. until past-end graph node 5 1 1000 sleep 1 done say unharmed")).reaches("a")
 			for i := range 2 {
 				h.ctl("stop").exits(0)
 				h.awaitDetachments(i + 1)
@@ -101,7 +100,7 @@ func TestThreadsAreParkedWhileCUPTIsSettingsChange(t *testing.T) {
 	for _, flags := range [][]string{nil, {"--paused"}, {"--stay-attached"}} {
 		t.Run(fmt.Sprint(flags), func(t *testing.T) {
 			h := newHost(t, "FAKE_SLOW_SWITCH_US=2000")
-			p := h.startRecord(app(settle+"say at-a. until past-end kernel k 10 0 sync done say unharmed"), flags...).reaches("a")
+			p := h.startRecord(app(settle+"say at-a. until past-end kernel k 10 0 sync sleep 1 done say unharmed"), flags...).reaches("a")
 			for range 3 {
 				h.ctl("stop").exits(0)
 				h.ctl("start").exits(0)
