@@ -112,9 +112,9 @@ struct ww_exit {
   _Atomic uint32_t exiting, thread_ended;                 // the request for the last flush, and its completion
 };
 extern struct ww_exit ww_exit;
+void ww_sleep(uint64_t ns); // ns must be less than a second
 // Returns once *word differs from was, or at the deadline.
 void ww_futex_wait(_Atomic uint32_t *word, uint32_t was, uint64_t deadline);
-void ww_sleep(uint64_t ns); // for less than a second
 void ww_futex_wake(_Atomic uint32_t *word);   // wakes every waiter
 void ww_futex_signal(_Atomic uint32_t *word); // increments *word and wakes every waiter
 // These two functions each register a handler, which will run before the exit handlers registered so far.
