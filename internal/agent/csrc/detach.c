@@ -10,7 +10,7 @@
 #define FIRST_THREAD_NS (100 * WW_MS)
 // How long the other threads get to arrive once the GPU is idle.
 #define ARRIVAL_NS (20 * WW_MS)
-// The time for a thread that began a call after the others were held to get out of its entry's callback, even on a busy host.
+// A thread can begin a call after the others have been held. It gets this long to leave the callback, even on a busy host.
 #define LATE_CALL_NS (50 * WW_MS)
 // The wait before the second attempt. It doubles with each attempt.
 #define RETRY_NS (200 * WW_MS)

@@ -14,7 +14,7 @@
 #define GRAPH_THREAD_NS (10000 * WW_MS)
 // How long an attachment waits for the held threads to go on, before it is left for a later attempt.
 #define MAX_RELEASE_NS (1000 * WW_MS)
-// The time for a graph launch that began before an attachment to end. On a busy host, they took up to 11 ms.
+// How long to wait for a graph launch that began before the attachment. On a busy host, a launch took up to 11 ms.
 #define UNSEEN_LAUNCH_NS (100 * WW_MS)
 
 enum { UNWATCHED, OPEN, ARMED, HOLDING, COMMITTED };
@@ -149,9 +149,9 @@ void ww_gate_open(void) {
 
 void ww_gate_remove(void) { change_state(COMMITTED, UNWATCHED); }
 
-// A released thread may wait long for a CPU, and is in a callback of the finalized CUPTI until then. If it returns from that
-// after tracing has started again, CUPTI uses freed memory. This polls, because a thread that woke the agent's could lose its
-// CPU to it, just before returning.
+// A released thread stays in a callback of the finalized CUPTI until it gets a CPU. If it returns from that callback after
+// tracing has started again, CUPTI uses freed memory. This polls instead of waiting on a futex, because the agent's thread
+// could preempt the thread that woke it, just before that thread returns.
 bool ww_gate_await_release(void) {
   for (uint64_t deadline = ww_now() + MAX_RELEASE_NS; held_threads && ww_now() < deadline;) ww_sleep(WW_MS);
   return !held_threads;

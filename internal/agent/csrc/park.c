@@ -1,11 +1,11 @@
 // Parking the program's threads while the agent's thread switches CUPTI's callbacks or records on or off.
 //
-// CUPTI changes its handlers for a CUDA function without excluding the threads that call that function. If a call falls
-// into such a change, the program crashes at once, or after the next detachment. So a thread that ends a call with a
-// callback waits there until the change is done. A thread that makes no such call cannot be parked.
+// Switching them for a CUDA function races with calls of that function on other threads. A call at that instant can crash
+// the program, at once or after the next detachment. So a thread waits in the exit callback of its call until the switch
+// is done. A thread that calls no function with a callback cannot be parked.
 #include "agent.h"
 
-// How long to wait for the first thread. A program that takes longer makes few calls, so it is little exposed.
+// How long to wait for the first thread. A program that takes longer makes few calls, so it is unlikely to hit the race.
 #define FIRST_THREAD_NS (2 * WW_MS)
 #define OTHER_THREADS_NS (WW_MS / 5)
 // The limit is for a change that waits for a lock that a parked thread holds.
