@@ -24,7 +24,7 @@ func TestCollectives(t *testing.T) {
 	var files []string
 	var runs []*run
 	for i, job := range jobs {
-		command := torchrun(29601+i, job.ranks, filepath.Base(script), job.mode, lock)
+		command := torchrun(t, job.ranks, filepath.Base(script), job.mode, lock)
 		files = append(files, out(t, fmt.Sprintf("collectives-%s-%d.ww", job.mode, job.ranks)))
 		runs = append(runs, startWithin(t, 2*time.Minute, underWattwarp(files[i], command, "-q", "--no-counters")))
 	}

@@ -79,7 +79,7 @@ const endless = "2000000000"
 // regraphSeconds is long enough for regraph to outlast its cycles.
 func regraphSeconds() string { return fmt.Sprint(int(cycleTime.Seconds()) + 5) }
 
-func ncclJob() []string { return torchrun(29621, 2, "ddp.py", endless) }
+func ncclJob(t *testing.T) []string { return torchrun(t, 2, "ddp.py", endless) }
 
 // The first cycles allocate what the later ones reuse, and a run of up to minLeakCycles is too short to measure the leak.
 const settledCycles, minLeakCycles = 10, 100
@@ -151,7 +151,7 @@ func TestDetachingHarmsNothing(t *testing.T) {
 		})
 		groups = append(groups, map[string][]string{
 			"train": gpt("train", endless), "storm-again": bin("storm", endless), "storm-graph-again": graphs,
-			"nccl": ncclJob(),
+			"nccl": ncclJob(t),
 		}, map[string][]string{"regraph-e": regraph, "regraph-f": regraph})
 	}
 	var all atomic.Int64
@@ -192,7 +192,7 @@ func TestDetachingWritesToNoFreedMemory(t *testing.T) {
 		"train":       gpt("train", endless),
 		"decode":      gpt("decode", endless),
 		"serve":       gpt("serve", endless),
-		"nccl":        ncclJob(),
+		"nccl":        ncclJob(t),
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

@@ -64,7 +64,7 @@ func (r *result) hiddenNs() (ns int64) {
 func TestFeatureNCCLClosesItsStartUpRanges(t *testing.T) {
 	defer recoverPanic(t)
 	file := out(t, "ddp.ww")
-	job := torchrun(29517, 2, "ddp.py", "10")
+	job := torchrun(t, 2, "ddp.py", "10")
 	startWithin(t, 2*time.Minute, underWattwarp(file, job, "-q", "--no-counters")).exits(0)
 	r := reportOf(t, file)
 	t.Log(r.Warnings)

@@ -5,7 +5,6 @@ package gpu
 import (
 	"fmt"
 	"maps"
-	"net"
 	"os"
 	"path/filepath"
 	"slices"
@@ -26,16 +25,9 @@ const (
 // framework returns the command for one of frameworks.py's workloads.
 func framework(t *testing.T, name string) []string {
 	if name == "ranks" {
-		return torchrun(freePort(t), 2, "frameworks.py", name, fmt.Sprint(frameworkSteps))
+		return torchrun(t, 2, "frameworks.py", name, fmt.Sprint(frameworkSteps))
 	}
 	return []string{"python3", filepath.Join(*workloads, "frameworks.py"), name, fmt.Sprint(frameworkSteps)}
-}
-
-func freePort(t *testing.T) int {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	must(t, err)
-	must(t, listener.Close())
-	return listener.Addr().(*net.TCPAddr).Port
 }
 
 // floorCounts reads a FLOOR_LOG.

@@ -10,6 +10,7 @@ import (
 	"encoding/json"
 	"flag"
 	"math"
+	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -45,11 +46,18 @@ func gpt(args ...string) []string {
 	return append([]string{"python3", filepath.Join(*workloads, "gpt.py")}, args...)
 }
 
-// torchrun returns the command for a script in workloads. It takes a port, because --standalone would need the host's name
+func freePort(t testing.TB) int {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	must(t, err)
+	must(t, listener.Close())
+	return listener.Addr().(*net.TCPAddr).Port
+}
+
+// torchrun returns the command for a script in workloads. It names a port, because --standalone would need the host's name
 // to resolve.
-func torchrun(port, ranks int, script string, args ...string) []string {
+func torchrun(t testing.TB, ranks int, script string, args ...string) []string {
 	return append([]string{
-		"python3", "-m", "torch.distributed.run", "--master-addr", "127.0.0.1", "--master-port", strconv.Itoa(port),
+		"python3", "-m", "torch.distributed.run", "--master-addr", "127.0.0.1", "--master-port", strconv.Itoa(freePort(t)),
 		"--nproc-per-node", strconv.Itoa(ranks), filepath.Join(*workloads, script),
 	}, args...)
 }

@@ -94,6 +94,7 @@ bool ww_collector_alive(void);
 void ww_disconnect(void);
 void ww_note_cuda_started(void);
 uint32_t ww_tid(void);
+extern __thread bool ww_on_agent_thread;
 
 // report.c: records of the agent's own overhead and problems.
 void ww_put_overhead(struct ww_lane *lane, uint32_t source, uint64_t start);
@@ -199,9 +200,8 @@ bool ww_cupti_watch_except(enum ww_watcher watcher, const char *prefixes, const 
 bool ww_cupti_watch(enum ww_watcher watcher, const char *prefixes, bool on);
 bool ww_cupti_watch_one(enum ww_watcher watcher, uint32_t domain, uint32_t function, bool on);
 
-// park.c: parking the program's threads while CUPTI's settings change. Begin and end may nest. They do nothing on a thread
-// that has not called ww_park_allow.
-void ww_park_allow(void);
+// park.c: parking the program's threads while CUPTI's settings change. Begin and end may nest. They do nothing on the
+// program's threads.
 void ww_park_begin(void);
 void ww_park_end(void);
 void ww_park_pass(const struct nv_api_call *call);
@@ -435,7 +435,6 @@ void ww_gate_note_graph_launch(const struct nv_api_call *call);
 void ww_gate_pass(uint32_t domain, uint32_t function, const struct nv_api_call *call); // no CUPTI call may follow this
 void ww_gate_note_attachment(void);
 void ww_gate_await_unseen_launch(void); // must come between a late subscription and tracing
-void ww_gate_exempt_thread(void);
 bool ww_gate_has_graph_threads(void); // whether several threads have launched graphs
 bool ww_gate_watch(void); // enables a callback for every function, and returns false if it had done so already
 void ww_gate_arm(void);   // from now on, a thread that ends a call is held. The first one wakes the agent's thread

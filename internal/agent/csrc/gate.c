@@ -33,13 +33,10 @@ static uint64_t attached_ns;
 static _Atomic uint32_t has_ended_graph_launch; // in this attachment
 
 static __thread struct {
-  bool exempt;
   uint32_t attachment;
   uint32_t first_correlation; // of the first call that had a callback in this attachment
   uint32_t domain, function;  // of the outermost call, or 0 outside a call
 } self;
-
-void ww_gate_exempt_thread(void) { self.exempt = true; }
 
 void ww_gate_note_graph_launch(const struct nv_api_call *call) {
   if (call->site != NV_API_ENTER) {
@@ -90,7 +87,7 @@ static void note_correlation(uint32_t correlation) {
 }
 
 void ww_gate_pass(uint32_t domain, uint32_t function, const struct nv_api_call *call) {
-  if (atomic_load_explicit(&state, memory_order_relaxed) == UNWATCHED || self.exempt) return;
+  if (atomic_load_explicit(&state, memory_order_relaxed) == UNWATCHED || ww_on_agent_thread) return;
   if (self.attachment != attachment || !self.first_correlation) {
     self.attachment = attachment;
     self.first_correlation = call->correlation;

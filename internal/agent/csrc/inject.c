@@ -53,8 +53,7 @@ static void apply_control_block(uint32_t sequence_seen) {
 
 static void *collect(void *unused) {
   struct ww_control *control = &ww_shared->control;
-  ww_gate_exempt_thread();
-  ww_park_allow();
+  ww_on_agent_thread = true;
   for (bool last = false; !last && ww_collector_alive();) {
     uint32_t sequence_seen = control->sequence;
     apply_control_block(sequence_seen);

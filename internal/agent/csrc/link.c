@@ -18,6 +18,7 @@ static ino_t inode;
 static uint64_t timeout_ns = WW_STARTUP_TIMEOUT_NS; // the time left for the whole start-up, or for one exchange
 static bool cuda_started, forked;
 static __thread uint32_t tid;
+__thread bool ww_on_agent_thread;
 
 uint32_t ww_tid(void) {
   if (!tid) tid = (uint32_t)syscall(SYS_gettid);

@@ -13,13 +13,10 @@
 
 static _Atomic uint32_t is_parking, parked;
 static _Atomic uint64_t deadline_ns;
-static __thread bool is_agent;
 static int depth;
 
-void ww_park_allow(void) { is_agent = true; }
-
 void ww_park_begin(void) {
-  if (!is_agent || depth++) return;
+  if (!ww_on_agent_thread || depth++) return;
   deadline_ns = ww_now() + MAX_PARK_NS;
   is_parking = true;
   ww_futex_wait(&parked, 0, ww_now() + FIRST_THREAD_NS);
@@ -27,13 +24,13 @@ void ww_park_begin(void) {
 }
 
 void ww_park_end(void) {
-  if (!is_agent || --depth) return;
+  if (!ww_on_agent_thread || --depth) return;
   is_parking = false;
   ww_futex_wake(&is_parking);
 }
 
 void ww_park_pass(const struct nv_api_call *call) {
-  if (!atomic_load_explicit(&is_parking, memory_order_relaxed) || call->site == NV_API_ENTER || is_agent) return;
+  if (!atomic_load_explicit(&is_parking, memory_order_relaxed) || call->site == NV_API_ENTER || ww_on_agent_thread) return;
   ww_futex_signal(&parked);
   ww_futex_wait(&is_parking, true, deadline_ns);
   parked--;
