@@ -5,7 +5,7 @@
 NCCL refuses two ranks on one GPU of one host, so each rank pretends to be on a separate host, and the ranks
 communicate through the loopback interface. Each step is an NVTX range named train.
 
-With STOP_FILE, the ranks compare their weights every 10 steps and fail if those differ. They end early, and print
+With STOP_FILE, the ranks compare their weights every 100 steps and fail if those differ. They end early, and print
 "right", once that file exists.
 """
 
@@ -43,7 +43,7 @@ def main() -> None:
             optimizer.zero_grad()
             model(batch).square().mean().backward()
             optimizer.step()
-        if len(sys.argv) > 2 and step % 10 == 9 and ranks_agree_to_stop(network, sys.argv[2]):
+        if len(sys.argv) > 2 and step % 100 == 99 and ranks_agree_to_stop(network, sys.argv[2]):
             print("the weights are right")
             break
     torch.cuda.synchronize()

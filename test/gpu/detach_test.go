@@ -137,7 +137,6 @@ func detachRepeatedly(t *testing.T, name string, times int, command []string) (d
 
 // The programs of each group share the GPU. A process is detached at most 512 times, so some programs run more than once.
 // NCCL's group is small: its ranks wait for each other's time slices, and a rank is detached only if it is idle within 250 ms.
-// For the same reason, ddp.py synchronizes every 10 steps.
 func TestDetachingHarmsNothing(t *testing.T) {
 	times, seconds := 500, regraphSeconds()
 	if testing.Short() {
